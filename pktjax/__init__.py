@@ -1,0 +1,1 @@
+"""Causal knowledge tracing in JAX."""

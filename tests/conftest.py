@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data sets, which may not be passed on with the project."""
+    folder = os.environ.get("PKTJAX_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("PKTJAX_DATA does not name the folder of real data sets")
+    return Path(folder)
