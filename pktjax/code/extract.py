@@ -1,0 +1,89 @@
+"""Many sources to arrays of path ids."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pktjax.code.forest import Forest
+from pktjax.code.identities import identify_paths
+from pktjax.code.languages import language_name
+from pktjax.code.pairs import find_pairs
+from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
+
+# Enough nodes to hide NumPy's cost per call, and few enough to stay in the cache.
+_BLOCK_NODES = 20_000
+
+
+class CodePaths(NamedTuple):
+    """The paths of N inputs, which hold C distinct sources and V distinct paths."""
+
+    source: np.ndarray  # [N] int32, each input's row in `paths`
+    paths: np.ndarray  # [C, max_paths] int32, rows of `parts`: the real paths in order, then -1
+    parts: np.ndarray  # [V, 3] uint64 (start token, path, end token), sorted by path
+    parsed: np.ndarray  # [C] bool, false where the parser met a syntax error
+    cut: np.ndarray  # [C] bool, true where only the first MAX_SOURCE_BYTES were read
+
+
+def extract_paths(
+    sources: Sequence[str], languages: Sequence[str], settings: PathSettings = DEFAULT_SETTINGS
+) -> CodePaths:
+    """Turns code into the leaf-to-leaf paths of code2vec (Alon et al., 2019).
+
+    Args:
+        sources: [N] any text. Inputs with equal language and text are parsed once.
+        languages: [N] each source's language, in any usual spelling.
+        settings: Which paths to keep.
+
+    Returns:
+        Paths whose identities, `parts[paths[source[i]]]`, depend on input i alone.
+    """
+    names = {spelling: language_name(spelling) for spelling in dict.fromkeys(languages)}
+    rows: dict[tuple[str, str], int] = {}
+    source = [
+        rows.setdefault((text, names[spelling]), len(rows))
+        for text, spelling in zip(sources, languages, strict=True)
+    ]
+    blocks = [_extract_block(forest) for forest in _forests(rows, settings)]
+    paths, parts, parsed, cut = zip(*blocks, strict=True)
+
+    all_parts, merged = _distinct(np.concatenate(parts))
+    first = 0
+    for block_paths, block_parts in zip(paths, parts, strict=True):
+        real = block_paths >= 0
+        block_paths[real] = merged[first + block_paths[real]]
+        first += len(block_parts)
+    return CodePaths(
+        np.array(source, np.int32),
+        np.concatenate(paths),
+        all_parts,
+        np.concatenate(parsed),
+        np.concatenate(cut),
+    )
+
+
+def _forests(sources: Iterable[tuple[str, str]], settings: PathSettings) -> Iterator[Forest]:
+    forest = Forest(settings)
+    for text, language in sources:
+        if len(forest.labels) >= _BLOCK_NODES:
+            yield forest
+            forest = Forest(settings)
+        forest.add(text, language)
+    yield forest
+
+
+def _extract_block(forest: Forest) -> tuple[np.ndarray, ...]:
+    pairs = find_pairs(forest)
+    parts, rows = _distinct(identify_paths(forest.labels, pairs))
+    real = np.arange(forest.settings.max_paths) < pairs.counts[:, None]
+    paths = np.full(real.shape, -1, np.int32)
+    paths[real] = rows
+    return paths, parts, np.array(forest.parsed, bool), np.array(forest.cut, bool)
+
+
+def _distinct(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of `parts`, and where each row went. A path determines its tokens."""
+    identities, rows = np.unique(parts[:, 1], return_inverse=True)
+    distinct = np.empty((len(identities), 3), np.uint64)
+    distinct[rows] = parts
+    return distinct, rows
