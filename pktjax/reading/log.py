@@ -1,0 +1,37 @@
+"""What reading gives back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log's attempts, and an account of how they were read.
+
+    Attributes:
+        attempts: A row per attempt, grouped by student and then in time order. Always has `row`,
+            `student`, `assignment`, `problem`, `skill`, `correct` and `moment`. A student's
+            attempts with equal `moment` tie, and must not see each other.
+        name: The path as given, or "the DataFrame".
+        layout: The layout that was recognised.
+        simulated: Whether the data set declares itself simulated.
+        rows_read: Non-empty data rows: the attempts plus everything in `set_aside`.
+        set_aside: How many rows are not attempts, by reason.
+        notes: Sentences that a run should show.
+        flaws: The leaks that were asked for: "file-order", "trust-ties".
+        inputs: Each input's "name", "bytes" and "sha256".
+        has_skills: Whether the input named any skills itself.
+    """
+
+    attempts: pd.DataFrame
+    name: str
+    layout: str
+    simulated: bool
+    rows_read: int
+    set_aside: dict[str, int]
+    notes: tuple[str, ...]
+    flaws: tuple[str, ...]
+    inputs: tuple[dict[str, Any], ...]
+    has_skills: bool

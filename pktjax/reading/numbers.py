@@ -1,0 +1,49 @@
+"""Reads numbers written with either decimal mark, and refuses those that could be both."""
+
+import math
+
+import pandas as pd
+
+from pktjax.reading.table import Table
+
+# How R, pandas, databases and spreadsheets write a missing value. As names they are names.
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-")
+
+
+def value_text(table: Table, *names: str) -> pd.Series:
+    """A column of numbers, outcomes or times as text, with "" for missing values."""
+    text = table.text(*names)
+    return text.mask(text.str.lower().isin(_MISSING), "")
+
+
+def _spelling(decimal: str, thousands: str) -> str:
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '\xa0\u202f][0-9]{{3}})+)"
+    return rf"[+-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][+-]?[0-9]{{1,2}})?"
+
+
+def _read_as(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
+    valid = text.where(text.str.fullmatch(_spelling(decimal, thousands)))
+    digits = valid.str.replace(f"[^0-9eE+{decimal}-]", "", regex=True).str.replace(",", ".")
+    return digits.astype("float64[pyarrow]").astype("float64")
+
+
+def parse_numbers(
+    table: Table, column: str, text: pd.Series, *, largest: float = math.inf
+) -> pd.Series:
+    """Numbers, with NaN where `text` holds none. Whole numbers stay exact, as int64.
+
+    "1,234" is settled by `largest` or by the column's other values, or else refused.
+    """
+    if text.str.fullmatch(r"[0-9]{1,18}|[1-8][0-9]{18}").all():
+        return text.astype("int64[pyarrow]").astype("int64")
+    point, comma = _read_as(text, ".", ","), _read_as(text, ",", ".")
+    either = point.notna() & comma.notna() & (point != comma)
+    if not either.any():
+        return point.fillna(comma)
+    if largest < 1000:
+        return pd.concat([point, comma], axis=1).min(axis=1)
+    only_point, only_comma = (point.notna() & comma.isna()), (comma.notna() & point.isna())
+    if only_point.any() == only_comma.any():
+        cause = "could have a decimal mark or a thousands separator. Save it without separators."
+        table.refuse(either, column, cause)
+    return point.fillna(comma) if only_point.any() else comma.fillna(point)

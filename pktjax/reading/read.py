@@ -1,0 +1,64 @@
+"""The way from a path or a DataFrame to a `Log`."""
+
+import os
+from collections.abc import Mapping
+from typing import Literal
+
+import pandas as pd
+
+from pktjax.reading.cleaning import clean, complete
+from pktjax.reading.layouts import LAYOUTS
+from pktjax.reading.log import Log
+from pktjax.reading.options import Options
+from pktjax.reading.ordering import arrange
+from pktjax.reading.source import open_source
+
+
+def read_log(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    columns: Mapping[str, str] | None = None,
+    full_mark: float | None = None,
+    order: Literal["time", "file"] = "time",
+    trust_ties: bool = False,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    language: str | None = None,
+) -> Log:
+    """Reads a log of attempts. Its layout is recognised from its columns or files.
+
+    Args:
+        source: A table, a folder, a zip or a DataFrame (which is left as it is).
+        columns: The file's name for each of pktjax's columns, as in `{"student": "UserID"}`.
+        full_mark: The score of a fully correct answer, if it is not 1.
+        order: "file" keeps the file's order whatever the times say. That is a flaw.
+        trust_ties: Lets an attempt see those that tie with it and precede it in the file. A flaw.
+        day_first: Whether 01/02/2024 is in February. Needed only if the column does not show it.
+        encoding: The text encoding, if it is not UTF-8 and no byte-order mark gives it.
+        language: The programming language of all the code.
+
+    Raises:
+        InputError: If the log cannot be read as it is meant. The message says where and why.
+    """
+    options = Options(columns or {}, full_mark, order, trust_ties, day_first, encoding, language)
+    known = {name for layout in LAYOUTS for name in layout.HEADER} | {*options.columns.values()}
+    with open_source(source, options, known) as opened:
+        layout = next(layout for layout in LAYOUTS if layout.recognises(opened))
+        table = layout.read(opened)
+        inputs = opened.inputs()
+    rows_read = len(table.cells) + table.aside.total()
+    clean(table, options)
+    attempts = arrange(complete(table), options, table.notes)
+    flaws = {"file-order": order == "file", "trust-ties": trust_ties}
+    return Log(
+        attempts=attempts,
+        name=opened.name,
+        layout=layout.NAME,
+        simulated=table.simulated,
+        rows_read=rows_read,
+        set_aside=dict(table.aside),
+        notes=tuple(table.notes),
+        flaws=tuple(flaw for flaw, wanted in flaws.items() if wanted),
+        inputs=inputs,
+        has_skills=bool(table.text("skill").ne("").any()),
+    )

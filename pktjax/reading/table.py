@@ -1,0 +1,120 @@
+"""Cells that remember where they came from, so that every row is accounted for."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pktjax.errors import InputError
+
+
+def plain(label: object) -> str:
+    """A column's name without the case, spacing and punctuation that vary between exports."""
+    return re.sub(r"[\s_.\-\"'\ufeff\u200b]", "", str(label)).casefold()
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Any column as strings, with "" for missing values."""
+    if isinstance(values.dtype, pd.StringDtype):
+        return values.fillna("").astype("str")
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):  # lists cannot be hashed
+        codes, distinct = pd.factorize(values.map(_cell_text, na_action="ignore"))
+    words = pd.array([*map(_cell_text, distinct), ""], dtype="str")
+    return pd.Series(words.take(codes), index=values.index)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))  # one missing value turns a column of ids into floats
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value)
+
+
+@dataclass
+class Table:
+    """A table on its way to becoming attempts.
+
+    Attributes:
+        name: The file, for messages.
+        cells: Indexed by `row`, which stays the same as rows are set aside.
+        locate: Says where a row is in the file, such as "line 7".
+        labels: The file's name for each column that was renamed.
+    """
+
+    name: str
+    cells: pd.DataFrame
+    locate: Callable[[int], str]
+    notes: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    aside: Counter[str] = field(default_factory=Counter)
+    simulated: bool = False
+
+    def find(self, *names: str) -> str | None:
+        """The label of the first of these columns that the table has, however it is spelled."""
+        for name in names:
+            labels = [label for label in self.cells if label == name]
+            labels = labels or [label for label in self.cells if plain(label) == plain(name)]
+            if len(labels) > 1:
+                raise InputError(f"{self.name}: {len(labels)} columns are named {name!r}.")
+            if labels:
+                return str(labels[0])
+        return None
+
+    def text(self, *names: str) -> pd.Series:
+        """A column as trimmed strings; all "" if the table lacks it."""
+        label = self.find(*names)
+        if label is None:
+            return pd.Series("", index=self.cells.index, dtype="str")
+        return as_text(self.cells[label]).str.strip()
+
+    def missing(self, what: str, advice: str = "") -> InputError:
+        """The error for a column that the table lacks."""
+        found = ", ".join(shorten(self.labels.get(str(c), c)) for c in self.cells.columns[:30])
+        return InputError(f"{self.name}: no {what} column among {found}. {advice}".strip())
+
+    def select(self, columns: Mapping[str, str], *, extras: bool) -> None:
+        """Gives columns pktjax's names (`columns` maps those to the file's)."""
+        labels = {}
+        for column, name in columns.items():
+            if (label := self.find(name)) is None:
+                raise self.missing(repr(name), f"Check --column {column}={name}.")
+            labels[column] = label
+        chosen = {column: self.cells[label] for column, label in labels.items()}
+        for label, values in self.cells.items() if extras else ():
+            if label not in labels.values() and (label or as_text(values).ne("").any()):
+                name = str(label) or "unnamed"
+                while name in chosen or name in ("row", "moment"):
+                    name = f"input_{name}"
+                chosen[name] = values
+        self.cells = pd.DataFrame(chosen, index=self.cells.index, copy=False)
+        self.labels = labels
+
+    def set_aside(self, rows: pd.Series, reason: str) -> None:
+        """Drops the rows marked true, and counts them."""
+        if rows.any():
+            self.aside[reason] += int(rows.sum())
+            self.cells = self.cells[~rows]
+
+    def refuse(self, rows: pd.Series, column: str, cause: str) -> None:
+        """Raises an error about the first of the rows marked true, if there is one."""
+        if not rows.any():
+            return
+        row, count = int(rows.idxmax()), int(rows.sum())
+        value = as_text(self.cells.loc[[row], column]).iloc[0]
+        raise InputError(
+            f"{self.name}, {self.locate(row)}, column {self.labels.get(column, column)!r}: "
+            f"{shorten(value) if value.strip() else 'an empty cell'} {cause}"
+            + (f" ({count:,} rows are affected.)" if count > 1 else "")
+        )
+
+
+def shorten(value: object) -> str:
+    """A value quoted for a one-line message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")

@@ -1,0 +1,105 @@
+"""Reads the `time` column, as text or as time since 1970, into UTC."""
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pktjax.reading.dates import parse_dates
+from pktjax.reading.numbers import parse_numbers, value_text
+from pktjax.reading.table import Table
+
+_UNREADABLE = "is not a readable time. Write it like 2026-02-24 09:00:00, or as seconds since 1970."
+_PARTS = (
+    r"(?i)^(?P<before>.*?)(?:(?:^|[\s,T_]+)(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\b\.?)?"
+    r"\s*(?P<zone>(?:[a-z][a-z_/]*)?\s*(?:[+-]\d[\d:]*)?)(?:\s*\(.*\))?(?P<after>[\s,].*|))?$"
+)
+_COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d))"
+_OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([+-]?)(\d\d??):?([0-5]\d)?)?", re.IGNORECASE)
+
+
+def parse_times(table: Table, day_first: bool | None, zones: pd.Series | None = None) -> pd.Series:
+    """The `time` column in UTC. `zones` serves the times that state no offset themselves."""
+    times = table.cells["time"]
+    if times.dtype.kind == "M" and times.notna().all():
+        if zones is None or times.dt.tz is not None:
+            return pd.to_datetime(times, utc=True)
+        return _to_utc(table, times, zones)
+    text = value_text(table, "time")
+    table.refuse(text.eq(""), "time", "gives no time, so the attempt cannot be put in order.")
+    is_number = text.str.fullmatch(r"[+-]?[0-9][0-9.,\s]*(?:[eE]\+?[0-9]+)?")
+    is_date = text.str.fullmatch(r"[0-9]+\.[0-9]{1,2}\.[0-9.]+|(?:19|20)\d\d[01]\d[0-3]\d(\d{6})?")
+    if is_number.mean() > 0.5 and not is_date.all():
+        return _from_epoch(table, text)
+    local, stated = _from_text(table, text, day_first)
+    return _to_utc(table, local, stated if zones is None else stated.mask(stated.eq(""), zones))
+
+
+def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
+    count = parse_numbers(table, "time", text)
+    table.refuse(~(count.abs() < 9e18), "time", "is not a number, as the column's other times are.")
+    # Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
+    steps = pd.Series(np.searchsorted([1e11, 1e14, 1e17], count.abs()), index=count.index)
+    step = int(steps.mode().iloc[0])
+    unit = ("seconds", "milliseconds", "microseconds", "nanoseconds")[step]
+    table.refuse(steps.ne(step), "time", f"is not in {unit} since 1970, as the other times are.")
+    ticks = (count * 1000 ** max(2 - step, 0)).round().astype("int64")
+    return ticks.astype("datetime64[ns]" if step == 3 else "datetime64[us]").dt.tz_localize("UTC")
+
+
+def _from_text(
+    table: Table, text: pd.Series, day_first: bool | None
+) -> tuple[pd.Series, pd.Series]:
+    """The local times, and the zone that each one states."""
+    try:  # Most logs are plain ISO 8601, which needs none of the work below.
+        local = pa.array(text).cast(pa.timestamp("us")).to_pandas().set_axis(text.index)
+        return local, pd.Series("", index=text.index, dtype="str")
+    except pa.ArrowInvalid:
+        pass
+    spelled = pc.replace_substring_regex(pa.array(text), _COMPACT, r"\1-\2-\3 \4:\5:\6")
+    spelled = pc.replace_substring_regex(spelled, r"[\s\p{Zs}]+", " ")
+    parts = pa.table({"": pc.extract_regex(spelled, _PARTS)}).flatten().to_pandas()
+    parts = parts.rename(columns=lambda name: name[1:]).set_axis(text.index).fillna("")
+    hour, minute, second = (
+        ("0" + parts[name].str.replace(",", ".")).astype("float64[pyarrow]").astype("float64")
+        for name in ("hour", "minute", "second")
+    )
+    half = parts["half"].str.lower()
+    table.refuse((hour > 23) | (minute > 59) | (second >= 61), "time", _UNREADABLE)
+    hour = hour.mask(half.eq("a") & hour.eq(12), 0).mask(half.eq("p") & (hour < 12), hour + 12)
+    days = parse_dates(table, (parts["before"] + parts["after"]).str.strip(), day_first)
+    table.refuse(days.isna(), "time", _UNREADABLE)
+    clock = ((hour * 3600 + minute * 60 + second) * 1e6).round().astype("int64")
+    return days + clock.astype("timedelta64[us]"), parts["zone"].str.strip()
+
+
+def _to_utc(table: Table, local: pd.Series, zones: pd.Series) -> pd.Series:
+    if zones.ne("").any():
+        cause = "has no time zone while other times have one, so their order is unknown."
+        table.refuse(zones.eq(""), "time", cause)
+    pieces = []
+    for name, times in local.groupby(zones):
+        if (zone := find_zone(str(name))) is None:
+            cause = f"is in the unknown time zone {name!r}. Write an offset, such as -0500."
+            table.refuse(zones.eq(str(name)), "time", cause)
+        zoned = times.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+        table.refuse(zoned.isna(), "time", f"falls in a clock change in {name}. Write its offset.")
+        pieces.append(zoned.dt.tz_convert("UTC"))
+    return pd.concat(pieces).sort_index()
+
+
+def find_zone(name: str) -> tzinfo | None:
+    """Reads "", "UTC", "0", "-0500", "GMT+1" or "Europe/Lisbon"."""
+    try:
+        if offset := _OFFSET.fullmatch(name):
+            sign, hours, minutes = offset.groups("0")
+            span = timedelta(hours=int(hours), minutes=int(minutes))
+            return timezone(-span if sign == "-" else span)
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
