@@ -1,0 +1,147 @@
+"""Writes a right answer to a problem in one student's style."""
+
+import re
+from random import Random
+from typing import NamedTuple
+
+from pktjax.simulation.problems import Problem
+from pktjax.simulation.style import Style
+
+_OPERAND = r"\w+(?:\.length|\[\w+\])?"
+# Only whole comparisons, so that rewriting one cannot change what binds to what.
+_COMPARISON = re.compile(
+    rf"((?:\(|&& |\|\| |return ))({_OPERAND}) ([<>]=?) ({_OPERAND})(?=[);]| &&| \|\|)"
+)
+_DECLARATION = re.compile(r"(\w+(?:\[\])?) (\w+) = (.*)")
+_COMMENTS = ("check this case first", "not sure about this", "main part", "handle the rest")
+
+
+class Statement(NamedTuple):
+    text: str
+    body: list["Statement"]
+
+
+class Solution(NamedTuple):
+    lines: list[str]
+    statements: list[int]  # the lines before which another statement could stand
+    cases: list[range]  # the lines of each `if` that could be left out
+
+
+def write_solution(rng: Random, problem: Problem, style: Style) -> Solution:
+    habits = style.habits_today(rng)
+    text = rng.choice(problem.solutions)
+    text = re.sub(r"\{(.*?)\}", lambda match: rng.choice(match[1].split(" ~ ")), text)
+    names = style.names_today(rng, ["result", *dict.fromkeys(re.findall(r"\$(\w+)", text))])
+    if "$result" in text:
+        habits.discard("name_the_result")
+    text = re.sub(r"\$(\w+)", lambda match: names[match[1]], text)
+    body = _nest(_reword(text, problem.signature, habits))
+
+    returns = problem.signature.split()[0]
+    if "name_the_result" in habits and " " in (value := body[-1].text.removeprefix("return ")):
+        body[-1:] = _simple(f"{returns} {names['result']} = {value}", f"return {names['result']};")
+    if returns != "boolean":
+        habits.discard("branch_to_return_boolean")
+    method = Statement(f"public {problem.signature}", _restructure(body, habits))
+
+    solution = Solution([], [], [])
+    _lay_out([method], solution, style, habits, depth=0)
+    if "comment" in habits:
+        solution.lines[rng.choice(solution.statements)] += f" // {rng.choice(_COMMENTS)}"
+    return solution
+
+
+def _reword(text: str, signature: str, habits: set[str]) -> str:
+    """Applies the habits that stay within a line."""
+    if "flip_comparisons" in habits:
+        flipped = str.maketrans("<>", "><")
+        text = _COMPARISON.sub(lambda m: f"{m[1]}{m[4]} {m[3].translate(flipped)} {m[2]}", text)
+    if "bracket_comparisons" in habits:
+        text = "\n".join(
+            _COMPARISON.sub(r"\1(\2 \3 \4)", line) if "&&" in line or "||" in line else line
+            for line in text.splitlines()
+        )
+    if "compare_to_true" in habits:
+        for flag in re.findall(r"boolean (\w+)[,)]", signature):
+            text = re.sub(rf"(!?)\b{flag}\b", lambda m: _compare_to_true(m[0]), text)
+    if "spell_out_updates" in habits:
+        text = re.sub(r"(\w+) (\+|[-*/](?== \w+[;)]))= ", r"\1 = \1 \2 ", text)
+        text = re.sub(r"(\w+)([-+])\2;", r"\1 = \1 \2 1;", text)
+    return text
+
+
+def _compare_to_true(test: str) -> str:
+    return f"{test[1:]} == false" if test[0] == "!" else f"{test} == true"
+
+
+def _simple(*texts: str) -> list[Statement]:
+    return [Statement(text, []) for text in texts]
+
+
+def _nest(text: str) -> list[Statement]:
+    blocks: list[list[Statement]] = [[]]
+    for line in text.splitlines():
+        statement = Statement(line.lstrip(), [])
+        depth = (len(line) - len(statement.text)) // 2
+        blocks[depth].append(statement)
+        blocks[depth + 1 :] = [statement.body]
+    return blocks[0]
+
+
+def _restructure(block: list[Statement], habits: set[str]) -> list[Statement]:
+    """Applies the habits that change the shape of a block, from its end to its start."""
+    rest: list[Statement] = []
+    for text, inner in reversed(block):
+        body = _restructure(inner, habits) if inner else []
+        new = [Statement(text, body)]
+        if text.startswith("if") and not _continues_if(rest):
+            if "else_after_return" in habits and rest and inner[-1].text.startswith("return"):
+                rest = _as_else(rest)
+            elif "nest_conditions" in habits and re.fullmatch(r"if \([^(|]* && [^(|]*\)", text):
+                first, second = text.split(" && ", 1)
+                new = [Statement(f"{first})", [Statement(f"if ({second}", body)])]
+        elif text.startswith("for") and "while_loops" in habits and ";" in text:
+            start, condition, step = text[len("for (") : -1].split("; ")
+            loop = Statement(f"while ({condition})", body + _simple(f"{step};"))
+            new = [*_simple(f"{start};"), loop]
+        elif text.startswith("return") and "branch_to_return_boolean" in habits:
+            if " " in (condition := text[len("return ") : -1]):
+                branch = Statement(f"if ({condition})", _simple("return true;"))
+                new = [branch, Statement("else", _simple("return false;"))]
+        elif "declare_first" in habits and (match := _DECLARATION.fullmatch(text)):
+            new = _simple(f"{match[1]} {match[2]};", f"{match[2]} = {match[3]}")
+        rest = new + rest
+    return rest
+
+
+def _continues_if(following: list[Statement]) -> bool:
+    return bool(following) and following[0].text.startswith("else")
+
+
+def _as_else(block: list[Statement]) -> list[Statement]:
+    first, *others = block
+    if first.text.startswith("if") and all(s.text.startswith("else") for s in others):
+        return [Statement(f"else {first.text}", first.body), *others]
+    return [Statement("else", block)]
+
+
+def _lay_out(
+    block: list[Statement], solution: Solution, style: Style, habits: set[str], depth: int
+) -> None:
+    lines, margin = solution.lines, style.indent * depth
+    for position, (text, body) in enumerate(block):
+        first = len(lines)
+        if depth and not text.startswith("else"):
+            solution.statements.append(first)
+        if not body:
+            lines.append(margin + text)
+        elif "omit_braces" in habits and depth and len(body) == 1 and not body[0].body:
+            lines += [margin + text, margin + style.indent + body[0].text]
+        else:
+            lines += (
+                [margin + text, margin + "{"] if style.brace_on_own_line else [f"{margin}{text} {{"]
+            )
+            _lay_out(body, solution, style, habits, depth + 1)
+            lines.append(margin + "}")
+        if text.startswith("if") and not _continues_if(block[position + 1 :]):
+            solution.cases.append(range(first, len(lines)))
