@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 import pandas as pd
-from dateutil import parser
+from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from pktjax.reading.table import Table
 

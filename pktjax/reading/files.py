@@ -16,11 +16,12 @@ from pktjax.errors import InputError
 @contextmanager
 def refusing(name: str, cause: str, *errors: type[Exception]) -> Iterator[None]:
     """Turns a library's complaint about a file into an `InputError`."""
+    expected = (OSError, *errors)
     try:
         yield
     except InputError:
         raise
-    except (OSError, *errors) as error:
+    except expected as error:
         detail = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise InputError(f"{name}: {cause} ({detail[:200]}).") from error
 

@@ -78,7 +78,7 @@ def _table(
     kept = np.delete(np.arange(len(records)), empty)
     cells = records.iloc[kept] if len(empty) else records
     cells = cells.set_axis([str(label).strip() for label in header], axis=1).reset_index(drop=True)
-    notes = [f"{name}: {len(empty):,} empty rows are skipped."] if len(empty) else []
+    notes = [f"{name}: empty rows are skipped ({len(empty):,})."] if len(empty) else []
     return Table(name, cells, lambda row: locate(int(kept[row])), notes)
 
 

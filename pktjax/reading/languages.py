@@ -2,8 +2,6 @@
 
 import re
 
-import pandas as pd
-
 EXTENSIONS = {
     ".java": "java",
     ".py": "python",
@@ -18,9 +16,3 @@ def mentioned_language(text: str) -> str:
     """The one language that text like "Java 8; CodeWorkout" names, or else ""."""
     names = {name.replace("c++", "cpp") for name in _MENTION.findall(text.lower())}
     return names.pop() if len(names) == 1 else ""
-
-
-def mentioned_languages(text: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(text)
-    names = pd.array([mentioned_language(each) for each in distinct], dtype="str")
-    return pd.Series(names.take(codes), index=text.index)

@@ -46,6 +46,11 @@ def read_log(
         layout = next(layout for layout in LAYOUTS if layout.recognises(opened))
         table = layout.read(opened)
         inputs = opened.inputs()
+    if opened.undecodable:
+        table.notes.append(
+            f"Bytes that are not {encoding or 'UTF-8'} text are replaced in "
+            f"{opened.undecodable:,} of the code files. --encoding names another encoding."
+        )
     rows_read = len(table.cells) + table.aside.total()
     clean(table, options)
     attempts = arrange(complete(table), options, table.notes)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +28,7 @@ class Source:
     files: Folder | None = None
     file: str | None = None
     frame: pd.DataFrame | None = None
+    undecodable: int = 0  # files of code
 
     @cached_property
     def tree(self) -> list[str]:
@@ -52,6 +53,16 @@ class Source:
         assert self.files
         data = self.files.read_table(name)
         return parse_table(self.files.path(name), data, known_columns, self.options.encoding)
+
+    def find(self, paths: Iterable[str]) -> str | None:
+        """The first of these files or folders that exists, in any letter case."""
+        return next(filter(None, map(self.files.find, paths)), None) if self.files else None
+
+    def decode_code(self, data: bytes) -> str:
+        """One student's odd accent in a comment is counted, and stops nothing."""
+        code = data.decode(self.options.encoding or "utf-8", errors="replace")
+        self.undecodable += "\ufffd" in code
+        return code
 
     def inputs(self) -> tuple[dict[str, Any], ...]:
         if self.files:

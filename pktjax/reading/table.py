@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,15 @@ def as_text(values: pd.Series) -> pd.Series:
     """Any column as strings, with "" for missing values."""
     if isinstance(values.dtype, pd.StringDtype):
         return values.fillna("").astype("str")
-    try:
-        codes, distinct = pd.factorize(values)
-    except (TypeError, NotImplementedError):  # lists cannot be hashed
-        codes, distinct = pd.factorize(values.map(_cell_text, na_action="ignore"))
-    words = pd.array([*map(_cell_text, distinct), ""], dtype="str")
+    if values.dtype == object:  # may hold lists, or a True that would be taken for a 1
+        return values.map(_cell_text, na_action="ignore").fillna("").astype("str")
+    return map_distinct(values, _cell_text)
+
+
+def map_distinct(values: pd.Series, convert: Callable[[Any], str]) -> pd.Series:
+    """Calls `convert` once per distinct value. Missing values become ""."""
+    codes, distinct = pd.factorize(values)
+    words = pd.array([*map(convert, distinct), ""], dtype="str")
     return pd.Series(words.take(codes), index=values.index)
 
 
@@ -58,8 +63,10 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The label of the first of these columns that the table has, however it is spelled."""
         for name in names:
-            labels = [label for label in self.cells if label == name]
-            labels = labels or [label for label in self.cells if plain(label) == plain(name)]
+            labels = [label for label in self.cells.columns if label == name]
+            labels = labels or [
+                label for label in self.cells.columns if plain(label) == plain(name)
+            ]
             if len(labels) > 1:
                 raise InputError(f"{self.name}: {len(labels)} columns are named {name!r}.")
             if labels:
@@ -86,9 +93,9 @@ class Table:
                 raise self.missing(repr(name), f"Check --column {column}={name}.")
             labels[column] = label
         chosen = {column: self.cells[label] for column, label in labels.items()}
-        for label, values in self.cells.items() if extras else ():
-            if label not in labels.values() and (label or as_text(values).ne("").any()):
-                name = str(label) or "unnamed"
+        for other, values in self.cells.items() if extras else ():
+            if other not in labels.values() and (other or as_text(values).ne("").any()):
+                name = str(other) or "unnamed"
                 while name in chosen or name in ("row", "moment"):
                     name = f"input_{name}"
                 chosen[name] = values
@@ -105,7 +112,7 @@ class Table:
         """Raises an error about the first of the rows marked true, if there is one."""
         if not rows.any():
             return
-        row, count = int(rows.idxmax()), int(rows.sum())
+        row, count = int(rows.index[rows.argmax()]), int(rows.sum())
         value = as_text(self.cells.loc[[row], column]).iloc[0]
         raise InputError(
             f"{self.name}, {self.locate(row)}, column {self.labels.get(column, column)!r}: "

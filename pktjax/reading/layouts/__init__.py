@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from pktjax.reading.layouts import own
+from pktjax.reading.layouts import cpack, own, progsnap2
 from pktjax.reading.source import Source
 from pktjax.reading.table import Table
 
@@ -20,4 +20,4 @@ class Layout(Protocol):
 
 
 # The first that recognises a source reads it.
-LAYOUTS: tuple[Layout, ...] = (own,)
+LAYOUTS: tuple[Layout, ...] = (cpack, progsnap2, own)

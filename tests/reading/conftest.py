@@ -1,0 +1,43 @@
+import pytest
+
+from pktjax.errors import InputError
+from pktjax.reading import read_log
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes {path: text or bytes} under a fresh folder, and returns the folder."""
+
+    def write(files, folder="data"):
+        for name, content in files.items():
+            path = tmp_path / folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / folder
+
+    return write
+
+
+@pytest.fixture
+def read(write):
+    """Reads text as a log file, and checks that every row is accounted for."""
+
+    def read(content, name="log.csv", **options):
+        log = read_log(write({name: content}) / name, **options)
+        assert log.rows_read == len(log.attempts) + sum(log.set_aside.values())
+        return log
+
+    return read
+
+
+@pytest.fixture
+def refusal(read):
+    """The message with which text is refused."""
+
+    def refusal(content, **options):
+        with pytest.raises(InputError) as caught:
+            read(content, **options)
+        assert "\n" not in str(caught.value)
+        return str(caught.value)
+
+    return refusal
