@@ -1,0 +1,72 @@
+"""Features to the arrays that models read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.attempts import NONE, RESERVED_IDS, Attempts, Sizes
+from pktjax.arrays.dataset import Dataset
+from pktjax.arrays.features import Features
+from pktjax.arrays.histories import Histories, first_of_run
+from pktjax.arrays.vocabulary import Vocabulary, encode_paths
+
+
+def sizes_for(items: pd.Index, vocabularies: Sequence[Vocabulary]) -> Sizes:
+    """One size for all folds, so that they share a compiled program."""
+    return Sizes(
+        items=len(items),
+        tokens=RESERVED_IDS + max(len(vocabulary.tokens) for vocabulary in vocabularies),
+        paths=RESERVED_IDS + max(len(vocabulary.paths) for vocabulary in vocabularies),
+    )
+
+
+def item_ids(features: Features, items: pd.Index, seen: np.ndarray | None = None) -> np.ndarray:
+    """[N, K] Each attempt's items. Padding, and items not in `items` or not `seen`, are NONE."""
+    names = features.item_names()
+    attempt, ids = names.index.to_numpy(), items.get_indexer(pd.Index(names))
+    if seen is not None:
+        ids = np.where(seen[ids], ids, NONE)
+    slot = np.arange(len(attempt)) - first_of_run(attempt)
+    table = np.full((len(features.table), slot.max(initial=0) + 1), NONE, np.int32)
+    table[attempt, slot] = ids
+    return table
+
+
+def encode(
+    features: Features,
+    histories: Histories,
+    ids: np.ndarray,
+    vocabularies: Sequence[Vocabulary],
+    sizes: Sizes,
+) -> Dataset:
+    """Encodes `features`, whose item ids are `ids`, once for each fold's vocabulary."""
+
+    def column(name: str) -> np.ndarray:
+        return features.table[name].to_numpy()[histories.source]
+
+    attempts = Attempts(
+        sizes=sizes,
+        lengths=histories.lengths,
+        items=ids[histories.source],
+        correct=column("correct").astype(bool),
+        visible=histories.visible,
+        knowledge=None if features.vectors is None else features.vectors[column("vector_row")],
+    )
+    per_fold = {"difficulty": np.stack([vocabulary.difficulty for vocabulary in vocabularies])}
+    if features.code is not None:
+        written = features.code.paths[column("code_row")]
+        paths, tables = zip(
+            *(encode_paths(each, features.code.parts, written) for each in vocabularies),
+            strict=True,
+        )
+        rows = round_up(max(map(len, tables)))
+        per_fold["paths"] = np.stack(paths)
+        per_fold["path_table"] = np.stack([np.pad(x, ((0, rows - len(x)), (0, 0))) for x in tables])
+    return Dataset(attempts, histories.weight, per_fold)
+
+
+def round_up(size: int, steps: int = 16) -> int:
+    """The next of `steps` sizes per doubling, so that similar data shares compiled programs."""
+    step = max(8, 2 ** (int(size).bit_length() - 1) // steps)
+    return max(step, -(-int(size) // step) * step)

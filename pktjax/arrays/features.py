@@ -1,0 +1,107 @@
+"""What can be worked out from each attempt alone. Nothing here is fitted, so nothing can leak."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.knowledge import Vectors, match_vectors
+from pktjax.code import MAX_SOURCE_BYTES, CodePaths, PathSettings, extract_paths, guess_language
+from pktjax.errors import InputError
+from pktjax.reading import Log
+
+HOW_TO_GET_VECTORS = (
+    "ECKT needs a knowledge vector for each submission. Have a language model describe each "
+    "distinct submission, embed the descriptions with a text encoder, and pass the result as "
+    "--vectors FILE (vectors= in Python): a .npy array with a row for each row of the log, or a "
+    ".npz file with the arrays `vectors` and `code_sha256`. docs/models.md has the recipe."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureSettings:
+    """How attempts become arrays. A saved model keeps these, and predicts with them."""
+
+    paths: PathSettings = dataclasses.field(default_factory=PathSettings)
+    context: int | None = None  # the most earlier attempts that a prediction reads
+    index: Literal["problem", "skill"] | None = None  # by default, skills if there is no code
+    language: str | None = None  # of code whose language the log does not give; else guessed
+
+    def __post_init__(self) -> None:
+        if self.context is not None and self.context < 1:
+            raise InputError(f"The context must be at least 1 attempt, not {self.context}.")
+        if self.index not in (None, "problem", "skill"):
+            raise InputError(f"The index is 'problem' or 'skill', not {self.index!r}.")
+
+
+class Features(NamedTuple):
+    """Attempts, grouped by student and in time order, with their paths and vectors."""
+
+    table: pd.DataFrame  # the log's, with `item`, and rows of `code` and `vectors` where present
+    settings: FeatureSettings  # with `index`, and `language` if it was needed, settled
+    code: CodePaths | None
+    vectors: np.ndarray | None
+    notes: tuple[str, ...]
+
+    def where(self, keep: "pd.Series[bool] | np.ndarray") -> "Features":
+        return self._replace(table=self.table[np.asarray(keep)])
+
+    def of_students(self, students: Collection[str]) -> "Features":
+        return self.where(self.table["student"].isin(students))
+
+    def item_names(self) -> pd.Series:
+        """A row for each item of each attempt, indexed by the attempt's place in `table`."""
+        items = self.table["item"].reset_index(drop=True)
+        if self.settings.index == "skill" and items.str.contains("~~", regex=False).any():
+            return items.str.split("~~", regex=False).explode()
+        return items
+
+
+def build_features(
+    log: Log,
+    table: pd.DataFrame,
+    needs: Collection[str],
+    settings: FeatureSettings,
+    vectors: Vectors | None = None,
+) -> Features:
+    """Works out what `needs` names for `table`, which is all or part of `log.attempts`."""
+    has_code = "code" in table and table["code"].str.strip().ne("").any()
+    index = settings.index or ("skill" if log.has_skills and not has_code else "problem")
+    settings, table = dataclasses.replace(settings, index=index), table.assign(item=table[index])
+    code, matrix, notes = None, None, []
+    # A fitted model may be given attempts whose code is all empty; fitting on them is a mistake.
+    if "paths" in needs and not (has_code or ("code" in table and settings.language)):
+        raise InputError(
+            f"{log.name}: has no code, which this model reads. If it is in a column of another "
+            "name, give --column code=NAME."
+        )
+    if "knowledge" in needs:
+        if vectors is None:
+            raise InputError(HOW_TO_GET_VECTORS)
+        matrix, rows = match_vectors(vectors, log, table)
+        table = table.assign(vector_row=rows)
+    if "paths" in needs:
+        if index == "skill":
+            raise InputError("Models that read code index problems, not skills.")
+        sources = table["code"].tolist()
+        stated = table["language"] if "language" in table else pd.Series("", table.index)
+        language = settings.language or _usual_language(log, stated, sources, notes)
+        settings = dataclasses.replace(settings, language=language)
+        code = extract_paths(sources, stated.mask(stated == "", language).tolist(), settings.paths)
+        table = table.assign(code_row=code.source)
+        if cut := int(code.cut[code.source].sum()):
+            notes.append(f"Only the first {MAX_SOURCE_BYTES:,} bytes of {cut:,} sources are parsed.")
+    return Features(table, settings, code, matrix, tuple(notes))
+
+
+def _usual_language(log: Log, stated: pd.Series, sources: list[str], notes: list[str]) -> str:
+    if (stated != "").any():
+        return str(stated[stated != ""].mode()[0])
+    try:
+        language = guess_language(sources)
+    except InputError as error:
+        raise InputError(f"{log.name}: {error}") from error
+    notes.append(f"The log names no language; its code is read as {language} (see --language).")
+    return language

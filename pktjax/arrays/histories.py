@@ -1,0 +1,62 @@
+"""Lays attempts out as histories, and says how much of its history each may read."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Histories(NamedTuple):
+    """`S` students, `B` histories and `N` rows. Without a cap on context, a student is a history."""
+
+    students: pd.Index  # [S] in the table's order
+    per_student: np.ndarray  # [S] each student's number of histories, which are adjacent
+    lengths: np.ndarray  # [B]
+    source: np.ndarray  # [N] each row's place in the table
+    visible: np.ndarray  # [N]
+    weight: np.ndarray  # [N] 1 / the student's attempts, or 0 where a row is only context
+
+
+def lay_out(table: pd.DataFrame, context: int | None) -> Histories:
+    """Lays out a table that is grouped by student and in time order.
+
+    With a cap, a student becomes windows that start every `context / 2` attempts, counted from the
+    first. Each attempt is scored in the earliest window where it reads at most `context` others.
+    """
+    student, students = pd.factorize(table["student"])
+    place = np.arange(len(table))
+    first = first_of_run(student)
+    visible = first_of_run(student, table["moment"].to_numpy()) - first
+
+    skipped = np.zeros_like(visible)
+    if context is not None:
+        stride = -(-context // 2)
+        skipped = -(-(visible - context).clip(min=0) // stride) * stride
+    scored_from = np.unique(first_of_run(student, skipped))
+    starts = (first + skipped)[scored_from]
+    lengths = np.append(scored_from[1:], len(place)) - starts
+
+    history, position = spread(lengths)
+    source = starts[history] + position
+    is_scored = source >= scored_from[history]
+    return Histories(
+        students=pd.Index(students),
+        per_student=np.bincount(student[scored_from]),
+        lengths=lengths.astype(np.int32),
+        source=source,
+        visible=((first + visible)[source] - starts[history]).clip(min=0).astype(np.int32),
+        weight=(is_scored / np.bincount(student)[student[source]]).astype(np.float32),
+    )
+
+
+def first_of_run(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the first of the adjacent rows that equal it in every key."""
+    place = np.arange(len(keys[0]))
+    changed = np.any([key != np.roll(key, 1) for key in keys], axis=0)
+    return np.maximum.accumulate(np.where(changed, place, 0))
+
+
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For groups of these sizes laid end to end: each row's group, and its place in the group."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]

@@ -1,0 +1,9 @@
+"""Pure models: arrays and keys in, arrays out."""
+
+from pktjax.arrays.attempts import Attempts, Sizes
+from pktjax.models.code2vec import attention_weights
+from pktjax.models.contract import Model
+from pktjax.models.dkt import DKT, ECKT, CodeDKT
+from pktjax.models.dropout import Dropout
+
+__all__ = ["DKT", "ECKT", "Attempts", "CodeDKT", "Dropout", "Model", "Sizes", "attention_weights"]

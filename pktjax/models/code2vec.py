@@ -1,0 +1,133 @@
+"""Attention over a submission's syntax paths (Alon et al., 2019), as Code-DKT uses it.
+
+    e_r = dropout([start; end; path; x_t])      score_r = w . tanh(W e_r + b)
+    alpha = softmax(score)                      code = sum_r alpha_r e_r
+
+Students resubmit nearly the same program, so the product with W is taken once for each distinct
+path of a batch, and the tanh once for each distinct pair of path and x_t.
+"""
+
+from typing import Any, Literal
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from pktjax.arrays.attempts import NONE, Attempts
+from pktjax.arrays.batches import distinct
+from pktjax.models.dropout import Dropout, dropout_scale, salt_of
+from pktjax.models.layers import Layer, linear
+from pktjax.models.rows import map_rows, on_cpu
+
+Axis = Literal["paths", "time"]
+Scorer = Literal["tanh", "linear"]
+
+
+def attention_weights(
+    scores: jax.Array, mask: jax.Array, history: jax.Array, *, axis: Axis
+) -> jax.Array:
+    """Normalises [N, P] scores where `mask` is true, and gives zeros elsewhere.
+
+    Args:
+        history: [N] the history of each row, below N.
+        axis: With "paths", a row depends on its own scores alone. With "time", each path slot is
+            normalised over the whole of a history, so a row reads future attempts.
+    """
+    chex.assert_rank([scores, mask, history], [2, 2, 1])
+    if axis == "paths":
+        return jax.nn.softmax(scores, axis=1, where=mask)
+    if axis != "time":
+        raise ValueError(f"axis is 'paths' or 'time', not {axis!r}")
+    peak = jax.ops.segment_max(jnp.where(mask, scores, -jnp.inf), history, len(scores))
+    weights = jnp.exp(jnp.where(mask, scores - jax.lax.stop_gradient(peak)[history], -jnp.inf))
+    total = jax.ops.segment_sum(weights, history, len(scores))[history]
+    return weights / jnp.where(mask, total, 1)
+
+
+class CodeEncoder(Layer):
+    embedding: int
+    axis: Axis
+    w0: bool
+    scorer: Scorer
+
+    @nn.compact
+    def __call__(self, attempts: Attempts, dropout: Dropout | None) -> jax.Array:
+        """Returns [N, 3 * embedding + 2Q] code vectors. With no paths, the sum is zero."""
+        chex.assert_shape(attempts.items, (None, 1))
+        sizes, count = attempts.sizes, attempts.count
+        width = 3 * self.embedding + 2 * sizes.items
+        paths = jnp.where(attempts.mask[:, None], attempts.paths, NONE)
+        responses = attempts.responses.clip(min=0)
+        used_paths = paths.max() + 1
+
+        # A softmax ignores a constant, so the score has no bias of its own.
+        query = self.uniform("query", width, fan_in=width)
+        if self.scorer == "tanh":
+            kernel = self.uniform("kernel", width, width, fan_in=width)
+            bias = self.uniform("bias", width, fan_in=width)
+        else:
+            kernel, bias = query[:, None], jnp.zeros(1, query.dtype)
+        path_kernel, response_kernel = jnp.split(kernel, [3 * self.embedding])
+
+        shared = (
+            self.normal("token_table", sizes.tokens, self.embedding),
+            self.normal("path_table", sizes.paths, self.embedding),
+            path_kernel,
+            bias,
+            None if dropout is None else (salt_of(dropout), dropout.rate),
+        )
+        block = 256 if on_cpu() else len(attempts.path_table)
+        vectors, projected, kept = map_rows(_embed, shared, attempts.path_table, used_paths, block)
+
+        if self.scorer == "tanh":
+            scores = _score_distinct_pairs(
+                (projected, kept, response_kernel, query), paths, responses
+            )
+        else:
+            scores = projected[paths, 0] + kept[paths] * response_kernel[responses, 0]
+        history = jnp.cumsum(attempts.position == 0) - 1  # skips empty histories, so is below N
+        weights = attention_weights(scores, paths != NONE, history, axis=self.axis)
+
+        block = 8 if on_cpu() else len(paths)
+        code, response_weight = map_rows(_pool, (vectors, kept), (paths, weights), count, block)
+        response = jax.nn.one_hot(responses[:, 0], 2 * sizes.items, dtype=code.dtype)
+        code = jnp.concatenate([code, response * response_weight[:, None]], axis=1)
+        if not self.w0:
+            return code
+        w0 = self.uniform("w0_kernel", width, width, fan_in=width)
+        return linear([w0], self.uniform("w0_bias", width, fan_in=width), [code], count)
+
+
+def _embed(shared: Any, ids: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """For each path: its vector after dropout, that vector's product with W, and x_t's dropout."""
+    tokens, paths, kernel, bias, noise = shared
+    vectors = jnp.concatenate([tokens[ids[:, 0]], tokens[ids[:, 2]], paths[ids[:, 1]]], axis=1)
+    kept = jnp.ones(len(ids), vectors.dtype)
+    if noise is not None:
+        # x_t has a single one, so it needs a single draw.
+        scale = dropout_scale(*noise, ids, vectors.shape[1] + 1)
+        vectors, kept = vectors * scale[:, :-1], scale[:, -1]
+    return vectors, vectors @ kernel + bias, kept
+
+
+def _score_distinct_pairs(shared: Any, paths: jax.Array, responses: jax.Array) -> jax.Array:
+    kinds = len(shared[2])
+    bound = len(shared[0]) * kinds
+    keys = jnp.where(paths == NONE, NONE, paths * kinds + responses)
+    pairs, count, slots = distinct(keys, bound, min(bound, paths.size))
+    return map_rows(_score, shared, pairs, count, 256 if on_cpu() else 4096)[slots]
+
+
+def _score(shared: Any, pairs: jax.Array) -> jax.Array:
+    projected, kept, response_kernel, query = shared
+    path, response = jnp.divmod(pairs, len(response_kernel))
+    scale = jax.lax.stop_gradient(kept)[path, None]
+    return jnp.tanh(projected[path] + scale * response_kernel[response]) @ query
+
+
+def _pool(shared: Any, rows: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    (vectors, kept), (paths, weights) = shared, rows
+    paths = paths.clip(min=0)
+    scale = jax.lax.stop_gradient(kept)[paths]
+    return jnp.einsum("np,npd->nd", weights, vectors[paths]), jnp.sum(weights * scale, axis=1)

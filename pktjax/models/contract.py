@@ -1,0 +1,36 @@
+"""What the trainer and the sweep ask of a model."""
+
+from typing import Any, Literal, Protocol
+
+import jax
+
+from pktjax.arrays.attempts import Attempts
+from pktjax.models.dropout import Dropout
+
+Params = Any  # nested dictionaries of arrays
+Need = Literal["paths", "difficulty", "knowledge", "dropout"]
+
+
+class Model(Protocol):
+    """A hashable object with two pure functions. Any Flax Linen module of this signature is one.
+
+    If it is a dataclass, its fields are settings that a grid can vary. Two optional attributes:
+    `needs`, the optional inputs that it reads, and `flaws`, the names of its deliberate leaks.
+    """
+
+    def init(self, key: jax.Array, attempts: Attempts, /) -> Params:
+        """Draws parameters. Only the sizes and shapes of `attempts` are read."""
+
+    def apply(self, params: Params, attempts: Attempts, dropout: Dropout | None, /) -> Any:
+        """Returns [N] logits of a correct answer, each from what `Attempts` lets it read.
+
+        `dropout` is None except in training. Logits of padding are ignored, but must be finite.
+        """
+
+
+def needs_of(model: Model) -> frozenset[Need]:
+    return frozenset(getattr(model, "needs", ()))
+
+
+def flaws_of(model: Model) -> tuple[str, ...]:
+    return tuple(getattr(model, "flaws", ()))

@@ -1,0 +1,78 @@
+"""The layers that DKT and its descendants share, initialised as PyTorch initialises them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from pktjax.arrays.attempts import NONE, Attempts
+from pktjax.models.recurrence import Cell, run_recurrence
+from pktjax.models.rows import map_rows, on_cpu
+
+
+class Layer(nn.Module):
+    """A Linen module with float32 parameters, whatever the caller's x64 mode."""
+
+    def uniform(self, name: str, *shape: int, fan_in: int) -> jax.Array:
+        bound = fan_in**-0.5
+        return self.param(name, jax.random.uniform, shape, jnp.float32, -bound, bound)
+
+    def normal(self, name: str, *shape: int) -> jax.Array:
+        return self.param(name, jax.random.normal, shape, jnp.float32)
+
+
+def linear(
+    kernels: Sequence[jax.Array], bias: jax.Array, features: Sequence[jax.Array], count: jax.Array
+) -> jax.Array:
+    """A linear layer over the first `count` rows of `features`, as if they were concatenated."""
+    block = 128 if on_cpu() else len(features[0])
+    return map_rows(_sum_of_products, (kernels, bias), features, count, block)
+
+
+def _sum_of_products(weights: Any, features: Sequence[jax.Array]) -> jax.Array:
+    kernels, bias = weights
+    return sum((x @ kernel for x, kernel in zip(features, kernels, strict=True)), start=bias)
+
+
+def _sum_of_rows(table: jax.Array, ids: jax.Array) -> jax.Array:
+    """[N, D] The product of multi-hot rows, given as [N, K] ids, with `table`."""
+    first, *others = (jnp.where((slot != NONE)[:, None], table[slot], 0) for slot in ids.T)
+    return sum(others, start=first)
+
+
+class Tracer(Layer):
+    """One recurrent layer over `[x_t; features]`, and a linear layer to the items."""
+
+    cell: Cell
+    hidden: int
+
+    @nn.compact
+    def __call__(self, attempts: Attempts, **features: jax.Array) -> jax.Array:
+        """Returns [N] logits. Each reads the state after its latest visible attempt.
+
+        Args:
+            features: [N, D] each, describing an attempt after it was made.
+        """
+        items, gates = attempts.sizes.items, self.cell.gates * self.hidden
+
+        def weight(name: str, *shape: int) -> jax.Array:
+            return self.uniform(name, *shape, fan_in=self.hidden)
+
+        # Adding the input's bias to every response would count it once for each skill.
+        inputs = _sum_of_rows(weight("response_kernel", 2 * items, gates), attempts.responses)
+        bias = weight("input_bias", gates)
+        if features:
+            kernels = [weight(f"{name}_kernel", x.shape[1], gates) for name, x in features.items()]
+            inputs += linear(kernels, bias, list(features.values()), attempts.count)
+        else:
+            inputs += bias
+        kernel, bias = weight("state_kernel", self.hidden, gates), weight("state_bias", gates)
+        outputs = run_recurrence(self.cell, kernel, bias, inputs, attempts)
+
+        state = outputs.at[attempts.latest_visible].get(mode="fill", fill_value=0)
+        kernel = _sum_of_rows(weight("output_kernel", items, self.hidden), attempts.items)
+        bias = _sum_of_rows(weight("output_bias", items)[:, None], attempts.items)[:, 0]
+        skills = jnp.sum(attempts.items != NONE, axis=1).clip(min=1).astype(state.dtype)
+        return jnp.where(attempts.mask, (jnp.sum(state * kernel, axis=1) + bias) / skills, 0)

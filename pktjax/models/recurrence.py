@@ -1,0 +1,181 @@
+"""LSTM and GRU recurrences over histories laid end to end.
+
+A padded batch runs every student for as long as the longest. Here the attempts are dealt onto a few
+lanes that all finish together, so almost no step is spent on padding. `H` is the hidden width.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from pktjax.arrays.attempts import Attempts
+from pktjax.models.rows import longest_in_sweep, on_cpu, sum_blocks
+
+
+class Cell(NamedTuple):
+    """A recurrent cell, less its two products. Gates are in PyTorch's order."""
+
+    gates: int
+    states: int  # the state is [states * H], with the output first
+    step: Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
+
+
+def _lstm_step(from_input: jax.Array, from_state: jax.Array, state: jax.Array) -> jax.Array:
+    write, keep, candidate, read = jnp.split(from_input + from_state, 4, axis=-1)
+    memory = _sigmoid(keep) * jnp.split(state, 2, axis=-1)[1] + _sigmoid(write) * jnp.tanh(candidate)
+    return jnp.concatenate([_sigmoid(read) * jnp.tanh(memory), memory], axis=-1)
+
+
+def _gru_step(from_input: jax.Array, from_state: jax.Array, state: jax.Array) -> jax.Array:
+    input_reset, input_keep, input_candidate = jnp.split(from_input, 3, axis=-1)
+    state_reset, state_keep, state_candidate = jnp.split(from_state, 3, axis=-1)
+    candidate = jnp.tanh(input_candidate + _sigmoid(input_reset + state_reset) * state_candidate)
+    return candidate + _sigmoid(input_keep + state_keep) * (state - candidate)
+
+
+def _sigmoid(x: jax.Array) -> jax.Array:
+    return 0.5 * jnp.tanh(0.5 * x) + 0.5  # cheaper than exp and a division
+
+
+LSTM = Cell(gates=4, states=2, step=_lstm_step)
+GRU = Cell(gates=3, states=1, step=_gru_step)
+
+
+class _Schedule(NamedTuple):
+    """Lane `l` runs row `rows[l * ticks + t]` at tick `t`. The value N stands for no row."""
+
+    ticks: jax.Array  # []
+    count: jax.Array  # [] real rows
+    rows: jax.Array  # [N]
+    previous: jax.Array  # [N] the row before each in its history
+
+
+def run_recurrence(
+    cell: Cell, kernel: jax.Array, bias: jax.Array, inputs: jax.Array, attempts: Attempts
+) -> jax.Array:
+    """Runs `cell` along each history from a zero state.
+
+    Args:
+        kernel: [H, gates * H], applied with `bias` to the previous output.
+        inputs: [N, gates * H], each attempt's input, already projected.
+
+    Returns:
+        [N, H] outputs. Row `n` depends on its history's inputs up to and including `n`.
+    """
+    lanes = _lanes(len(attempts.lengths))
+    return _run(cell, lanes, kernel, bias, inputs, _schedule(attempts, lanes))
+
+
+def _lanes(histories: int) -> int:
+    # The longest history of a batch is typically three times the mean, so a third as many lanes as
+    # histories stay full. A CPU's matrix kernels work on six rows at a time.
+    return min(histories, 6 * -(-histories // 18)) if on_cpu() else histories
+
+
+def _schedule(attempts: Attempts, lanes: int) -> _Schedule:
+    """McNaughton's wrap-around rule (1959), which takes the fewest ticks possible.
+
+    Lanes are filled in turn. A history that runs off the end of one starts at the beginning of the
+    next and finishes at the end of the first; no history is longer than a lane, so the two parts
+    never overlap in time.
+    """
+    size, position = len(attempts.correct), attempts.position
+    row = jnp.arange(size, dtype=jnp.int32)
+    ticks = jnp.maximum(jnp.max(attempts.lengths), -(-attempts.count // lanes)).clip(min=1)
+    start, length = row - position, jnp.asarray(attempts.lengths)[attempts.history].clip(min=1)
+    overrun = (start % ticks + length - ticks).clip(min=0)
+    return _Schedule(
+        ticks=ticks,
+        count=attempts.count,
+        rows=jnp.where(attempts.mask, start + (position + overrun) % length, size),
+        previous=jnp.where(attempts.mask & (position > 0), row - 1, size),
+    )
+
+
+def _rows_at(schedule: _Schedule, lanes: int, tick: jax.Array) -> tuple[jax.Array, jax.Array]:
+    size = len(schedule.rows)
+    slots = jnp.where(tick < schedule.ticks, tick + schedule.ticks * jnp.arange(lanes), size)
+    rows = _read(schedule.rows, slots, size)
+    return rows, _read(schedule.previous, rows, size)
+
+
+def _read(array: jax.Array, rows: jax.Array, absent: int = 0) -> jax.Array:
+    return array.at[rows].get(mode="fill", fill_value=absent, wrap_negative_indices=False)
+
+
+def _store(array: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+    return array.at[rows].set(values, mode="drop", wrap_negative_indices=False)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _run(cell: Cell, lanes: int, *arguments: Any) -> jax.Array:
+    return _forward(cell, lanes, *arguments)[0]
+
+
+def _forward(
+    cell: Cell,
+    lanes: int,
+    kernel: jax.Array,
+    bias: jax.Array,
+    inputs: jax.Array,
+    schedule: _Schedule,
+) -> tuple[jax.Array, Any]:
+    width = len(kernel)
+
+    def step(tick: jax.Array, buffers: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        states, from_states = buffers
+        rows, previous = _rows_at(schedule, lanes, tick)
+        state = _read(states, previous)
+        from_state = state[:, :width] @ kernel + bias
+        state = cell.step(_read(inputs, rows), from_state, state)
+        return _store(states, rows, state), _store(from_states, rows, from_state)
+
+    empty = jnp.zeros((len(inputs), cell.states * width), inputs.dtype), jnp.zeros_like(inputs)
+    states, from_states = lax.fori_loop(0, longest_in_sweep(schedule.ticks), step, empty)
+    return states[:, :width], (kernel, inputs, schedule, states, from_states)
+
+
+def _backward(cell: Cell, lanes: int, saved: Any, d_outputs: jax.Array) -> tuple[Any, ...]:
+    kernel, inputs, schedule, states, from_states = saved
+    width, size, ticks = len(kernel), len(inputs), longest_in_sweep(schedule.ticks)
+    transposed = lax.optimization_barrier(kernel.T)  # or XLA transposes it again at every tick
+
+    def widen(d_output: jax.Array) -> jax.Array:
+        return jnp.pad(d_output, ((0, 0), (0, (cell.states - 1) * width)))
+
+    def step(done: jax.Array, buffers: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        d_states, d_inputs, d_from_states = buffers
+        rows, previous = _rows_at(schedule, lanes, ticks - 1 - done)
+        _, pull_back = jax.vjp(
+            cell.step, _read(inputs, rows), _read(from_states, rows), _read(states, previous)
+        )
+        d_input, d_from_state, d_state = pull_back(_read(d_states, rows))
+        d_state += widen(d_from_state @ transposed)
+        return (
+            d_states.at[previous].add(d_state, mode="drop", wrap_negative_indices=False),
+            _store(d_inputs, rows, d_input),
+            _store(d_from_states, rows, d_from_state),
+        )
+
+    empty = widen(d_outputs), jnp.zeros_like(inputs), jnp.zeros_like(inputs)
+    _, d_inputs, d_from_states = lax.fori_loop(0, ticks, step, empty)
+
+    # The weights' gradient is left out of the loop above, where it would be many thin products.
+    block = min(size, 128) if on_cpu() else size
+
+    def add_block(total: jax.Array, start: jax.Array, is_new: jax.Array) -> jax.Array:
+        previous = lax.dynamic_slice_in_dim(schedule.previous, start, block)
+        outputs = jnp.pad(_read(states, previous)[:, :width], ((0, 0), (0, 1)), constant_values=1)
+        outputs = lax.optimization_barrier(jnp.where(is_new, outputs.T, 0))
+        return total + outputs @ lax.dynamic_slice_in_dim(d_from_states, start, block)
+
+    total = jnp.zeros((width + 1, kernel.shape[1]), kernel.dtype)  # the last row is the bias's
+    total = sum_blocks(add_block, total, size, schedule.count, block)
+    return total[:-1], total[-1], d_inputs, None
+
+
+_run.defvjp(_forward, _backward)

@@ -1,0 +1,121 @@
+"""Row-wise work whose cost follows the real rows, not the static size of the arrays.
+
+Batches differ in their numbers of attempts and paths, but a compiled program has one shape. So the
+heavy steps loop over blocks of rows and stop after the last real one. JAX cannot differentiate a
+loop of unknown length, hence the custom rule, which also keeps no activations between the passes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+RowFunction = Callable[[Any, Any], Any]
+
+
+def on_cpu() -> bool:
+    """Chooses block sizes only: a CPU wants them in its cache, an accelerator wants few launches."""
+    return jax.default_backend() == "cpu"
+
+
+@jax.custom_batching.custom_vmap
+def longest_in_sweep(steps: jax.Array) -> jax.Array:
+    """The identity, or under `vmap` the maximum over members.
+
+    A loop whose length differs between members would copy all of its buffers at every step.
+    """
+    return steps
+
+
+@longest_in_sweep.def_vmap
+def _maximum_over_members(_size: int, _batched: Any, steps: jax.Array) -> tuple[jax.Array, bool]:
+    return longest_in_sweep(steps.max(axis=0)), False
+
+
+def map_rows(function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int) -> Any:
+    """Computes `function(shared, rows)` for the first `count` rows, and zeros for the rest.
+
+    Args:
+        function: Treats each row on its own, returns floats, and closes over no traced value.
+        shared: A pytree that every row may read.
+        rows: A pytree of arrays with the same first axis.
+        block: Rows to take at a time.
+    """
+    if block >= _length(rows):
+        return _keep(jnp.arange(_length(rows)) < count, function(shared, rows))
+    return _map_blocks(function, block, shared, rows, count)
+
+
+def sum_blocks(
+    add_block: Callable[[Any, jax.Array, jax.Array], Any],
+    total: Any,
+    length: int,
+    count: jax.Array,
+    block: int,
+) -> Any:
+    """Folds `add_block(total, start, is_new)` over blocks that cover the first `count` rows.
+
+    The last block is moved back to fit within `length`, so [block] `is_new` is false both for rows
+    that an earlier block had and for rows past `count`.
+    """
+
+    def step(index: jax.Array, total: Any) -> Any:
+        start = jnp.minimum(index * block, length - block)
+        row = start + jnp.arange(block)
+        return add_block(total, start, (row >= index * block) & (row < count))
+
+    return lax.fori_loop(0, longest_in_sweep(-(-count // block)), step, total)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _map_blocks(function: RowFunction, block: int, shared: Any, rows: Any, count: jax.Array) -> Any:
+    def add_block(results: Any, start: jax.Array, _is_new: jax.Array) -> Any:
+        result = function(shared, _slice(rows, start, block))
+        return _write(results, _keep(start + jnp.arange(block) < count, result), start)
+
+    shapes = jax.eval_shape(function, shared, rows)
+    results = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    return sum_blocks(add_block, results, _length(rows), count, block)
+
+
+def _forward(function: RowFunction, block: int, *inputs: Any) -> tuple[Any, Any]:
+    return _map_blocks(function, block, *inputs), inputs
+
+
+def _backward(function: RowFunction, block: int, inputs: Any, d_results: Any) -> tuple[Any, ...]:
+    shared, rows, count = inputs
+
+    def add_block(totals: Any, start: jax.Array, is_new: jax.Array) -> Any:
+        _, pull_back = jax.vjp(function, shared, _slice(rows, start, block))
+        d_shared, d_block = _floats(pull_back(_keep(is_new, _slice(d_results, start, block))))
+        d_block = jax.tree.map(jnp.add, _slice(totals[1], start, block), d_block)
+        return jax.tree.map(jnp.add, totals[0], d_shared), _write(totals[1], d_block, start)
+
+    zeros = jax.tree.map(jnp.zeros_like, _floats((shared, rows)))
+    return *sum_blocks(add_block, zeros, _length(rows), count, block), None
+
+
+_map_blocks.defvjp(_forward, _backward)
+
+
+def _length(rows: Any) -> int:
+    return len(jax.tree.leaves(rows)[0])
+
+
+def _floats(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x if jnp.issubdtype(x.dtype, jnp.floating) else None, tree)
+
+
+def _keep(mask: jax.Array, rows: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.where(mask.reshape(-1, *[1] * (x.ndim - 1)), x, 0), rows)
+
+
+def _slice(rows: Any, start: jax.Array, block: int) -> Any:
+    return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, block), rows)
+
+
+def _write(rows: Any, block: Any, start: jax.Array) -> Any:
+    return jax.tree.map(lambda x, new: lax.dynamic_update_slice_in_dim(x, new, start, 0), rows, block)
