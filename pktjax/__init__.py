@@ -1,1 +1,53 @@
-"""Causal knowledge tracing in JAX."""
+"""Causal knowledge tracing in JAX.
+
+The pure functions are in `pktjax.models`, `pktjax.metrics` and `pktjax.training`. The names here
+load on first use, so importing those brings in no pandas, and the command line starts quickly.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pktjax.arrays.features import FeatureSettings as FeatureSettings
+    from pktjax.code import PathSettings as PathSettings
+    from pktjax.errors import InputError as InputError
+    from pktjax.evaluation.comparing import compare as compare
+    from pktjax.evaluation.demo import demo as demo
+    from pktjax.evaluation.fitting import fit as fit
+    from pktjax.evaluation.fitting import predict as predict
+    from pktjax.evaluation.splits import Seeds as Seeds
+    from pktjax.reading import inspect as inspect
+    from pktjax.reading import read_log as read_log
+    from pktjax.report.files import save_comparison as save_comparison
+    from pktjax.report.files import save_predictions as save_predictions
+    from pktjax.report.saved_model import load_model as load_model
+    from pktjax.report.saved_model import save_model as save_model
+    from pktjax.simulation import simulate_course as simulate_course
+    from pktjax.sweep.grid import Grid as Grid
+
+_EXPORTS = {
+    "arrays.features": ["FeatureSettings"],
+    "code": ["PathSettings"],
+    "errors": ["InputError"],
+    "evaluation.comparing": ["compare"],
+    "evaluation.demo": ["demo"],
+    "evaluation.fitting": ["fit", "predict"],
+    "evaluation.splits": ["Seeds"],
+    "reading": ["inspect", "read_log"],
+    "report.files": ["save_comparison", "save_predictions"],
+    "report.saved_model": ["load_model", "save_model"],
+    "simulation": ["simulate_course"],
+    "sweep.grid": ["Grid"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'pktjax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"pktjax.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,3 +11,10 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("PKTJAX_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+def pytest_configure():
+    import jax
+
+    # Recent NVIDIA cards otherwise multiply float32 with ten bits of mantissa.
+    jax.config.update("jax_default_matmul_precision", "highest")

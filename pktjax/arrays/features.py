@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.knowledge import Vectors, match_vectors
+from pktjax.arrays.knowledge import Vectors, fingerprint_of, match_vectors
 from pktjax.code import MAX_SOURCE_BYTES, CodePaths, PathSettings, extract_paths, guess_language
 from pktjax.errors import InputError
 from pktjax.reading import Log
@@ -44,6 +44,14 @@ class Features(NamedTuple):
     code: CodePaths | None
     vectors: np.ndarray | None
     notes: tuple[str, ...]
+    inputs: tuple[dict[str, Any], ...]  # the vectors' size and hash, for the run's record
+
+    def only(self, needs: Collection[str]) -> "Features":
+        """Without what a model does not read, which would cost it time in every batch."""
+        return self._replace(
+            code=self.code if "paths" in needs else None,
+            vectors=self.vectors if "knowledge" in needs else None,
+        )
 
     def where(self, keep: "pd.Series[bool] | np.ndarray") -> "Features":
         return self._replace(table=self.table[np.asarray(keep)])
@@ -70,7 +78,7 @@ def build_features(
     has_code = "code" in table and table["code"].str.strip().ne("").any()
     index = settings.index or ("skill" if log.has_skills and not has_code else "problem")
     settings, table = dataclasses.replace(settings, index=index), table.assign(item=table[index])
-    code, matrix, notes = None, None, []
+    code, matrix, notes, inputs = None, None, [], []
     # A fitted model may be given attempts whose code is all empty; fitting on them is a mistake.
     if "paths" in needs and not (has_code or ("code" in table and settings.language)):
         raise InputError(
@@ -82,6 +90,7 @@ def build_features(
             raise InputError(HOW_TO_GET_VECTORS)
         matrix, rows = match_vectors(vectors, log, table)
         table = table.assign(vector_row=rows)
+        inputs.append(fingerprint_of(vectors, matrix))
     if "paths" in needs:
         if index == "skill":
             raise InputError("Models that read code index problems, not skills.")
@@ -92,8 +101,10 @@ def build_features(
         code = extract_paths(sources, stated.mask(stated == "", language).tolist(), settings.paths)
         table = table.assign(code_row=code.source)
         if cut := int(code.cut[code.source].sum()):
-            notes.append(f"Only the first {MAX_SOURCE_BYTES:,} bytes of {cut:,} sources are parsed.")
-    return Features(table, settings, code, matrix, tuple(notes))
+            notes.append(
+                f"Only the first {MAX_SOURCE_BYTES:,} bytes of {cut:,} sources are parsed."
+            )
+    return Features(table, settings, code, matrix, tuple(notes), tuple(inputs))
 
 
 def _usual_language(log: Log, stated: pd.Series, sources: list[str], notes: list[str]) -> str:

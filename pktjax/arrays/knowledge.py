@@ -4,6 +4,7 @@ import hashlib
 import os
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.reading import Log
+from pktjax.reading.files import fingerprint
 
 Vectors = np.ndarray | Mapping[str, np.ndarray] | str | os.PathLike[str]
 
@@ -52,6 +54,12 @@ def match_vectors(vectors: Vectors, log: Log, table: pd.DataFrame) -> tuple[np.n
     return matrix, rows
 
 
+def fingerprint_of(vectors: Vectors, matrix: np.ndarray) -> dict[str, Any]:
+    if isinstance(vectors, str | os.PathLike):
+        return fingerprint(str(vectors), Path(vectors).read_bytes())
+    return fingerprint("vectors", matrix.tobytes())
+
+
 def _load(path: str) -> Any:
     try:
         loaded = np.load(path, allow_pickle=False)
@@ -64,7 +72,12 @@ def _load(path: str) -> Any:
 
 def _matrix(name: str, values: Any, rows: int, each: str) -> np.ndarray:
     matrix = np.asarray(values)
-    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or len(matrix) != rows or not matrix.size:
+    if (
+        matrix.dtype.kind not in "biuf"
+        or matrix.ndim != 2
+        or len(matrix) != rows
+        or not matrix.size
+    ):
         raise InputError(
             f"{name}: needs a row of numbers for {each} ({rows:,} rows), but holds "
             f"{matrix.dtype} of shape {matrix.shape}."

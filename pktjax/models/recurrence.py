@@ -26,7 +26,9 @@ class Cell(NamedTuple):
 
 def _lstm_step(from_input: jax.Array, from_state: jax.Array, state: jax.Array) -> jax.Array:
     write, keep, candidate, read = jnp.split(from_input + from_state, 4, axis=-1)
-    memory = _sigmoid(keep) * jnp.split(state, 2, axis=-1)[1] + _sigmoid(write) * jnp.tanh(candidate)
+    memory = _sigmoid(keep) * jnp.split(state, 2, axis=-1)[1] + _sigmoid(write) * jnp.tanh(
+        candidate
+    )
     return jnp.concatenate([_sigmoid(read) * jnp.tanh(memory), memory], axis=-1)
 
 

@@ -118,4 +118,6 @@ def _slice(rows: Any, start: jax.Array, block: int) -> Any:
 
 
 def _write(rows: Any, block: Any, start: jax.Array) -> Any:
-    return jax.tree.map(lambda x, new: lax.dynamic_update_slice_in_dim(x, new, start, 0), rows, block)
+    return jax.tree.map(
+        lambda x, new: lax.dynamic_update_slice_in_dim(x, new, start, 0), rows, block
+    )

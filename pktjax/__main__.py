@@ -1,0 +1,3 @@
+from pktjax.cli import main
+
+main()

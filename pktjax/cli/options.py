@@ -1,0 +1,126 @@
+"""Options that several commands share.
+
+Each group is a dataclass. A command takes it as one argument, and `with_groups` shows its fields
+to Typer as that command's own options.
+"""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import pktjax
+from pktjax.errors import InputError
+
+if TYPE_CHECKING:
+    from pktjax.reading import Log
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder or a zip of attempts.")]
+Assignments = Annotated[
+    list[str] | None, Option("--assignment", help="Use only this assignment. Repeatable.")
+]
+Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are already there.")]
+
+
+def _reading(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Reading the log", **settings)
+
+
+def _training(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Training", **settings)
+
+
+@dataclasses.dataclass
+class Reading:
+    column: Annotated[
+        list[str] | None,
+        _reading(metavar="NAME=YOURS", help="A column's name, as in student=UserID. Repeatable."),
+    ] = None
+    full_mark: Annotated[float | None, _reading(help="The full score, if it is not 1.")] = None
+    day_first: Annotated[
+        bool | None, _reading("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None
+    encoding: Annotated[str | None, _reading(help="The text encoding, if not UTF-8.")] = None
+    language: Annotated[str | None, _reading(help="java, python, c or cpp.")] = None
+    file_order: Annotated[
+        bool, _reading("--file-order", help="Flaw: keep the file's order, whatever the times.")
+    ] = False
+    trust_ties: Annotated[
+        bool, _reading("--trust-ties", help="Flaw: trust the file's order among equal times.")
+    ] = False
+
+    def read(self, data: Path) -> "Log":
+        columns = {}
+        for pair in self.column or ():
+            name, _, yours = pair.partition("=")
+            if not yours:
+                raise InputError(f"--column takes NAME=YOURS, as in student=UserID, not {pair!r}.")
+            columns[name.strip()] = yours
+        return pktjax.read_log(
+            data,
+            columns=columns,
+            full_mark=self.full_mark,
+            order="file" if self.file_order else "time",
+            trust_ties=self.trust_ties,
+            day_first=self.day_first,
+            encoding=self.encoding,
+            language=self.language,
+        )
+
+
+@dataclasses.dataclass
+class Training:
+    assignment: Assignments = None
+    pool: Annotated[bool, _training("--pool", help="Treat all assignments as one.")] = False
+    context: Annotated[
+        int | None, _training(help="The most earlier attempts that a prediction reads.")
+    ] = None
+    no_paths_if_unparsable: Annotated[
+        bool,
+        _training("--no-paths-if-unparsable", help="As in the paper: broken code has no paths."),
+    ] = False
+    vectors: Vectors = None
+    split_seed: Annotated[int, _training(help="Draws the students who are held out.")] = 1
+    fold_seed: Annotated[int, _training(help="Deals the others into folds.")] = 1024
+    weight_seed: Annotated[int, _training(help="Draws weights, batches and dropout.")] = 128
+    memory: Annotated[
+        float | None,
+        _training(metavar="GB", help="For trainings. By default, most of what is free."),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that `compare` and `fit` share."""
+        paths = pktjax.PathSettings(
+            unparsable="no-paths" if self.no_paths_if_unparsable else "recover"
+        )
+        return {
+            "assignments": self.assignment,
+            "pool": self.pool,
+            "seeds": pktjax.Seeds(self.split_seed, self.fold_seed, self.weight_seed),
+            "features": pktjax.FeatureSettings(paths, self.context),
+            "vectors": self.vectors,
+            "memory": None if self.memory is None else self.memory * 1e9,
+        }
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    own = inspect.signature(command).parameters
+    groups = {x.name: x.annotation for x in own.values() if x.annotation in (Reading, Training)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def call(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    shown = [x for name, x in own.items() if name not in groups]
+    shown += [x for group in fields.values() for x in group.values()]
+    call.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    call.__annotations__ = {x.name: x.annotation for x in shown}
+    return call

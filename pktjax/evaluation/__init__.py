@@ -1,0 +1,1 @@
+"""The controlled protocol, and fitting and predicting with one model."""

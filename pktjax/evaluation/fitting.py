@@ -1,0 +1,221 @@
+"""`fit` and `predict`: one model for each assignment of a log, and its predictions on another."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pktjax.arrays.features import Features, FeatureSettings, build_features
+from pktjax.arrays.knowledge import Vectors
+from pktjax.arrays.planning import Fold, prepare
+from pktjax.errors import InputError
+from pktjax.evaluation import runs
+from pktjax.evaluation.predictor import Predictor, predict_attempts, predictor_from
+from pktjax.evaluation.protocol import describe, trainings_table
+from pktjax.evaluation.splits import Seeds, hold_out
+from pktjax.models.contract import Model, flaws_of, needs_of
+from pktjax.models.registry import Variant, settings_of, with_settings
+from pktjax.progress import Progress
+from pktjax.sweep import Trial, Workers, sweep
+from pktjax.sweep.grid import Grid, grid_from
+
+LEARNING_RATE = 2e-3
+
+
+class FittedModel(NamedTuple):
+    name: str
+    predictors: dict[str, Predictor]  # by assignment, or one for all if pooled
+    pooled: bool
+    features: FeatureSettings
+    knowledge_width: int | None
+    run: dict[str, Any]  # its "trainings" has a record for each assignment
+
+
+class Predictions(NamedTuple):
+    table: pd.DataFrame  # a row for each attempt, in the input's order
+    run: dict[str, Any]
+
+
+def fit(
+    data: runs.Data,
+    model: str | Variant | Model = "dkt",
+    *,
+    assignments: str | Sequence[str] | None = None,
+    pool: bool = False,
+    epochs: int | None = None,
+    tuned: Mapping[str, Mapping[str, Mapping[str, Any]]] | None = None,
+    learning_rate: float | None = None,
+    dropout: float | None = None,
+    batch_size: int | None = None,
+    seeds: Seeds | None = None,
+    features: FeatureSettings | None = None,
+    vectors: Vectors | None = None,
+    memory: float | None = None,
+    progress: Progress | None = None,
+) -> FittedModel:
+    """Trains one model for each assignment, stopping early on a seeded fifth of the students.
+
+    Args:
+        epochs: Trains exactly this many epochs, on every student, with no early stop.
+        tuned: `Comparison.settings`, to train each assignment with its winning settings.
+        learning_rate, dropout, batch_size: By default 0.002, 0.2 and 16. They override `tuned`.
+
+    The other arguments are as in `compare`.
+    """
+    variant, seeds, progress = runs.as_variant(model), seeds or Seeds(), progress or Progress()
+    if epochs is not None and epochs < 1:
+        raise InputError(f"The number of epochs must be at least 1, not {epochs}.")
+    given = {
+        "learning_rate": learning_rate,
+        "dropout": dropout,
+        "batch_size": batch_size,
+        "max_epochs": epochs,
+    }
+    overrides = {name: value for name, value in given.items() if value is not None}
+    notes = runs.Notes(progress)
+    log = runs.open_log(data, notes)
+    table = runs.select(log, assignments, pool)
+    grids = {
+        name: _single_setting(variant, _winners(tuned, variant, name) | overrides)
+        for name in sorted(table["group"].unique())
+    }
+    needs = needs_of(variant.model)
+    built = build_features(log, table, needs, features or FeatureSettings(), vectors)
+    notes.say(*built.notes)
+
+    with Workers(memory=memory, progress=progress) as workers:
+        progress.expect(len(grids))
+        fit_one = partial(_fit_one, built, variant, epochs is None, seeds, workers, notes)
+        results = runs.side_by_side([partial(fit_one, *x) for x in grids.items()], workers)
+    predictors = {name: predictor for name, (predictor, _) in zip(grids, results, strict=True)}
+    run = runs.record(
+        log,
+        (flaw for predictor in predictors.values() for flaw in flaws_of(predictor.model)),
+        notes,
+        command="fit",
+        seeds=dataclasses.asdict(seeds),
+        settings={
+            "model": variant.name,
+            "pool": pool,
+            "epochs": epochs,
+            "features": dataclasses.asdict(built.settings),
+        },
+        trainings=[training for _, training in results],
+    )
+    run["inputs"] += built.inputs
+    width = None if built.vectors is None else built.vectors.shape[1]
+    return FittedModel(variant.name, predictors, pool, built.settings, width, run)
+
+
+def predict(
+    fitted: FittedModel,
+    data: runs.Data,
+    *,
+    assignments: str | Sequence[str] | None = None,
+    vectors: Vectors | None = None,
+    progress: Progress | None = None,
+) -> Predictions:
+    """Predicts every attempt, the first included, from that student's strictly earlier attempts.
+
+    A problem or skill that training never saw gets the fallback, and its row is flagged `unseen`.
+    """
+    notes = runs.Notes(progress or Progress())
+    log = runs.open_log(data, notes)
+    table = runs.select(log, assignments, fitted.pooled)
+    if unknown := set(table["group"].unique()) - fitted.predictors.keys():
+        raise InputError(
+            f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
+            f"{', '.join(fitted.predictors)}. Choose among those with --assignment."
+        )
+    needs = needs_of(next(iter(fitted.predictors.values())).model)
+    built = build_features(log, table, needs, fitted.features, vectors)
+    if built.vectors is not None and built.vectors.shape[1] != fitted.knowledge_width:
+        raise InputError(
+            f"The model was fitted on vectors of width {fitted.knowledge_width}, not "
+            f"{built.vectors.shape[1]}."
+        )
+    notes.say(*built.notes)
+
+    predictions = pd.concat(
+        predict_attempts(fitted.predictors[str(name)], built._replace(table=attempts))
+        for name, attempts in built.table.groupby("group")
+    ).sort_values("row", ignore_index=True)
+    if unseen := int(predictions["unseen"].sum()):
+        notes.say(
+            f"{unseen:,} of {len(predictions):,} attempts have a {built.settings.index} that the "
+            "model was not trained on. They are flagged `unseen`, and use the fallback."
+        )
+    run = runs.record(
+        log, fitted.run["flaws"], notes, command="predict", unseen=unseen, model=fitted.run
+    )
+    run["simulated"] |= fitted.run["simulated"]
+    run["inputs"] += built.inputs
+    return Predictions(runs.marked(predictions, run["simulated"], run["flaws"]), run)
+
+
+def _winners(tuned: Mapping[str, Any] | None, variant: Variant, assignment: str) -> dict[str, Any]:
+    if tuned is None:
+        return {}
+    try:
+        return dict(tuned[variant.name][assignment])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The settings hold no winner for {variant.name} on assignment {assignment!r}."
+        ) from error
+
+
+def _single_setting(variant: Variant, settings: Mapping[str, Any]) -> Grid:
+    grid = grid_from({"learning_rate": LEARNING_RATE, **settings})
+    with_settings(variant.model, {name: settings[name] for name in grid.settings})
+    if len(grid.candidates(variant)) > 1:
+        raise InputError("`fit` takes one value for each setting; `compare` searches several.")
+    return grid
+
+
+def _fit_one(
+    features: Features,
+    variant: Variant,
+    stop_early: bool,
+    seeds: Seeds,
+    workers: Workers,
+    notes: runs.Notes,
+    assignment: str,
+    grid: Grid,
+) -> tuple[Predictor, dict[str, Any]]:
+    label = f"{assignment} {variant.name}"
+    features = features.where(features.table["group"] == assignment)
+    students = features.table["student"].unique()
+    if stop_early and len(students) < 2:
+        raise InputError(
+            f"Assignment {assignment!r} has one student, so none is left to stop early on. Give "
+            "--epochs, or choose other assignments with --assignment."
+        )
+    fold = hold_out(features.table, seeds.split) if stop_early else Fold(students, [])
+    prepared = prepare(
+        features, [fold], seeds=[seeds.weights], batch_size=grid.batch_size, epochs=grid.max_epochs
+    )
+    trial = Trial(*grid.candidates(variant)[0], fold=0, seed=seeds.weights)
+    (outcome,) = sweep(prepared, [trial], grid.stopping if stop_early else None, workers, label)
+    if outcome.diverged:
+        raise InputError(
+            f"{label}: training diverged in epoch {len(outcome.loss)}. Lower the learning rate "
+            f"from {trial.learning_rate:g}."
+        )
+    if untrained := int((~prepared.vocabularies[0].seen).sum()):
+        notes.say(
+            f"{label}: only the students held out for early stopping attempted {untrained:,} of "
+            f"the {features.settings.index}s, which will count as unseen. --epochs trains on all."
+        )
+    training = {
+        "assignment": assignment,
+        "training_students": len(fold.training),
+        "validation_students": len(fold.validation),
+        "validation_auc": None if pd.isna(outcome.best_auc) else outcome.best_auc,
+        "best_epoch": outcome.best_epoch,
+        "epochs": len(outcome.loss),
+        "batch_size": grid.batch_size,
+        **describe(trial),
+    }
+    return predictor_from(outcome, prepared, features, fold), training

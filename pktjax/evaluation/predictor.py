@@ -1,0 +1,91 @@
+"""One trained model with its vocabulary: from features to probabilities."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from pktjax.arrays.attempts import NONE, Sizes
+from pktjax.arrays.batches import Capacity
+from pktjax.arrays.encoding import encode, item_ids, round_up
+from pktjax.arrays.features import Features
+from pktjax.arrays.histories import first_of_run, lay_out
+from pktjax.arrays.planning import Fold, Prepared, capacity_for, deal
+from pktjax.arrays.vocabulary import Vocabulary
+from pktjax.models.contract import Model, Params
+from pktjax.sweep import Outcome
+from pktjax.training import predict_logits
+
+_STUDENTS_AT_ONCE = 64
+_predict_logits = jax.jit(predict_logits, static_argnums=(0, 1))
+
+
+class Predictor(NamedTuple):
+    model: Model
+    params: Params
+    sizes: Sizes
+    items: pd.Index
+    vocabulary: Vocabulary
+    fallback: np.ndarray  # [3] training's share correct on a first try, after a miss, after a pass
+
+
+def predictor_from(
+    outcome: Outcome, prepared: Prepared, features: Features, fold: Fold
+) -> Predictor:
+    training = features.of_students(fold.training).table
+    situation, correct = _situation(training), training["correct"].to_numpy()
+    # One more attempt at the overall rate keeps a situation that never arose sensible.
+    overall = (correct.sum() + 0.5) / (len(correct) + 1)
+    right, tries = (np.bincount(situation, weights, minlength=3) for weights in (correct, None))
+    return Predictor(
+        model=outcome.trial.model,
+        params=outcome.params,
+        sizes=prepared.data.attempts.sizes,
+        items=prepared.items,
+        vocabulary=prepared.vocabularies[outcome.trial.fold],
+        fallback=(right + overall) / (tries + 1),
+    )
+
+
+def predict_attempts(predictor: Predictor, features: Features) -> pd.DataFrame:
+    """Predicts each attempt of `features` from that student's strictly earlier ones.
+
+    An attempt none of whose items was in training gets the fallback, and the model does not see
+    it. `unseen` flags those, and attempts that are predicted from only some of their skills.
+    """
+    table = features.table
+    ids = item_ids(features, predictor.items, predictor.vocabulary.seen)
+    known = (ids != NONE).sum(axis=1)
+    p_correct = predictor.fallback[_situation(table)]
+    if known.any():
+        p_correct[known > 0] = _apply(predictor, features.where(known > 0), ids[known > 0])
+    return table[["row", "student", "problem", "correct", "assignment"]].assign(
+        p_correct=p_correct, unseen=known < np.bincount(features.item_names().index)
+    )
+
+
+def _apply(predictor: Predictor, features: Features, ids: np.ndarray) -> np.ndarray:
+    histories = lay_out(features.table, features.settings.context)
+    data = encode(features, histories, ids, [predictor.vocabulary], predictor.sizes)
+    batches = deal(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
+    capacity = Capacity(*(round_up(size, steps=1) for size in capacity_for(data, 0, batches)))
+    logits, rows, real = jax.device_get(
+        _predict_logits(predictor.model, capacity, predictor.params, data.of_fold(0), batches)
+    )
+    scored = real & (histories.weight[rows] > 0)
+    p_correct = np.empty(len(features.table))
+    p_correct[histories.source[rows[scored]]] = expit(logits[scored].astype(np.float64))
+    return p_correct
+
+
+def _situation(table: pd.DataFrame) -> np.ndarray:
+    """0, 1 or 2: the student's last strictly earlier attempt on the item is absent, wrong, right."""
+    group = table.groupby(["student", "item"], sort=False).ngroup().to_numpy()
+    order = np.argsort(group, kind="stable")
+    tie_start = first_of_run(group[order], table["moment"].to_numpy()[order])
+    after = 1 + table["correct"].to_numpy()[order][tie_start - 1]
+    situation = np.empty(len(table), np.intp)
+    situation[order] = np.where(tie_start > first_of_run(group[order]), after, 0)
+    return situation

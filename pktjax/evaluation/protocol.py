@@ -1,0 +1,109 @@
+"""The controlled protocol for one model on one assignment (Kim and Kim, 2026, section 5.2)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.features import Features
+from pktjax.arrays.planning import Fold, prepare
+from pktjax.evaluation.predictor import Predictor, predictor_from
+from pktjax.models.registry import settings_of
+from pktjax.sweep import Outcome, Trial, Workers, sweep
+from pktjax.sweep.grid import Candidate, Grid
+
+# An accelerator trains about this many members in the time of one, so a small grid is run on all
+# folds at once, which saves a compilation. Only the winner's other folds are looked at.
+_MEMBERS_FOR_FREE = 20
+
+
+class Tuned(NamedTuple):
+    winner: Candidate | None  # None if every candidate diverged
+    predictors: dict[int, Predictor]  # by fold, less those that diverged
+    outcomes: list[Outcome]  # fold 0's whole grid, then the winner's other folds; no weights
+
+
+def tune(
+    features: Features,
+    folds: Sequence[Fold],
+    candidates: Sequence[Candidate],
+    grid: Grid,
+    seed: int,
+    workers: Workers,
+    label: str,
+) -> Tuned:
+    """Picks the best candidate on fold 0's validation students, and trains it on every fold."""
+    prepared = prepare(
+        features, folds, seeds=[seed], batch_size=grid.batch_size, epochs=grid.max_epochs
+    )
+    outcomes: dict[tuple[Candidate, int], Outcome] = {}
+
+    def leader() -> Candidate | None:
+        done = [c for c in candidates if (c, 0) in outcomes and not outcomes[c, 0].diverged]
+        return max(done, key=lambda candidate: outcomes[candidate, 0].best_score, default=None)
+
+    def run(chosen: Sequence[Candidate], fold_numbers: range) -> None:
+        trials = [Trial(*candidate, fold, seed) for candidate in chosen for fold in fold_numbers]
+        for outcome in sweep(prepared, trials, grid.stopping, workers, label):
+            outcomes[Candidate(*outcome.trial[:3]), outcome.trial.fold] = outcome
+            best = leader()
+            for (candidate, fold), kept in outcomes.items():
+                if (candidate, 0) in outcomes and candidate != best:
+                    outcomes[candidate, fold] = kept._replace(params=None)
+
+    all_at_once = len(candidates) * len(folds) <= min(workers.width, _MEMBERS_FOR_FREE)
+    if all_at_once or len(candidates) == 1:
+        workers.progress.expect(len(candidates) * len(folds))
+        run(candidates, range(len(folds)))
+    else:
+        workers.progress.expect(len(candidates) + len(folds) - 1)
+        run(candidates, range(1))
+        if first_pick := leader():
+            run([first_pick], range(1, len(folds)))
+
+    winner = leader()
+    final = [outcomes[winner, fold] for fold in range(len(folds))] if winner else []
+    predictors = {
+        number: predictor_from(outcome, prepared, features, folds[number])
+        for number, outcome in enumerate(final)
+        if not outcome.diverged
+    }
+    reported = [*(outcomes[candidate, 0] for candidate in candidates), *final[1:]]
+    return Tuned(winner, predictors, [outcome._replace(params=None) for outcome in reported])
+
+
+def describe(candidate: Candidate | Trial) -> dict[str, Any]:
+    """A candidate's settings, under the names that a grid file uses."""
+    rates = {"learning_rate": candidate.learning_rate, "dropout": candidate.dropout}
+    return rates | settings_of(candidate.model)
+
+
+def trainings_table(outcomes: Sequence[Outcome], winner: Candidate | None) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "fold": outcome.trial.fold,
+            **describe(outcome.trial),
+            "chosen": outcome.trial[:3] == winner,
+            "validation_auc": outcome.best_auc,
+            "best_epoch": outcome.best_epoch,
+            "epochs": len(outcome.loss),
+            "diverged": outcome.diverged,
+        }
+        for outcome in outcomes
+    )
+
+
+def curves_table(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "fold": outcome.trial.fold,
+                **describe(outcome.trial),
+                "epoch": np.arange(len(outcome.loss)) + 1,
+                "loss": outcome.loss,
+                "validation_auc": outcome.validation_auc,
+            }
+        )
+        for outcome in outcomes
+    )

@@ -1,0 +1,101 @@
+"""What `compare`, `fit` and `predict` share: their input, their threads and their record."""
+
+import os
+import platform
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import jax
+import pandas as pd
+
+from pktjax.errors import InputError
+from pktjax.models.contract import Model
+from pktjax.models.registry import Variant, variant_named
+from pktjax.progress import Progress
+from pktjax.reading import Log, read_log
+from pktjax.sweep import Workers
+
+Data = Log | pd.DataFrame | str | os.PathLike[str]
+Result = TypeVar("Result")
+
+POOLED = "all"
+_PACKAGES = ("pktjax", "jax", "jaxlib", "flax", "optax", "numpy", "pandas", "scikit-learn")
+_PARSERS = ("", "-java", "-python", "-c", "-cpp")
+
+
+class Notes(list[str]):
+    """Keeps what a run should tell its user, and shows each sentence as it comes."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def say(self, *texts: str) -> None:
+        for text in texts:
+            self.append(text)
+            self._progress.note(text)
+
+
+def open_log(data: Data, notes: Notes) -> Log:
+    log = data if isinstance(data, Log) else read_log(data)
+    notes.say(*log.notes, *(f"Rows set aside, {why}: {n:,}." for why, n in log.set_aside.items()))
+    return log
+
+
+def as_variant(model: str | Variant | Model) -> Variant:
+    if isinstance(model, str):
+        return variant_named(model)
+    return model if isinstance(model, Variant) else Variant(type(model).__name__, model)
+
+
+def select(log: Log, assignments: str | Iterable[str] | None, pool: bool) -> pd.DataFrame:
+    """The attempts of the named assignments. `group` is the assignment, or one name if pooled."""
+    table = log.attempts
+    if assignments:
+        wanted = [assignments] if isinstance(assignments, str) else [*map(str, assignments)]
+        found = sorted(table["assignment"].unique())
+        if missing := [name for name in wanted if name not in found]:
+            raise InputError(
+                f"{log.name}: has no assignment {missing[0]!r}. It has {', '.join(found[:20])}."
+            )
+        table = table[table["assignment"].isin(wanted)]
+    return table.assign(group=POOLED if pool else table["assignment"])
+
+
+def side_by_side(jobs: Sequence[Callable[[], Result]], workers: Workers) -> list[Result]:
+    """Runs jobs that each wait on sweeps, so that cores stay busy. One failure stops them all."""
+    with ThreadPoolExecutor(max(4, workers.threads)) as pool:
+        futures = [pool.submit(job) for job in jobs]
+        try:
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+        except BaseException:
+            workers.stop()
+            pool.shutdown(cancel_futures=True)
+            raise
+    return [future.result() for future in futures]
+
+
+def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict[str, Any]:
+    """The contents of `run.json`."""
+    packages = *_PACKAGES, *(f"tree-sitter{grammar}" for grammar in _PARSERS)
+    device = jax.local_devices()[0]
+    return {
+        "simulated": log.simulated,
+        "flaws": sorted({*log.flaws, *flaws}),
+        "inputs": list(log.inputs),
+        "layout": log.layout,
+        "rows": {"read": log.rows_read, "attempts": len(log.attempts), "set_aside": log.set_aside},
+        **entries,
+        "notes": list(notes),
+        "device": {"platform": device.platform, "kind": device.device_kind},
+        "versions": {"python": platform.python_version()} | {x: version(x) for x in packages},
+    }
+
+
+def marked(table: pd.DataFrame, simulated: bool, flaws: Iterable[str]) -> pd.DataFrame:
+    """Adds the columns that say a result is simulated or flawed, where it is."""
+    marks = {"data": "simulated" * simulated, "flaws": ";".join(sorted(set(flaws)))}
+    return table.assign(**{name: mark for name, mark in marks.items() if mark})

@@ -1,0 +1,89 @@
+"""Models by name: `code-dkt`, a variant such as `code-dkt+w0+axis=time`, or `module:name`."""
+
+import dataclasses
+import importlib
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+from pktjax.errors import InputError
+from pktjax.models.contract import Model
+from pktjax.models.dkt import DKT, ECKT, CodeDKT
+
+MODELS: dict[str, Model] = {
+    "dkt": DKT(),
+    "code-dkt": CodeDKT(axis="paths"),
+    "eckt": ECKT(axis="paths"),
+}
+
+
+class Variant(NamedTuple):
+    name: str
+    model: Model
+    pinned: frozenset[str] = frozenset()  # settings that the name fixes, so a grid leaves them
+
+
+def variant_named(name: str) -> Variant:
+    base, *options = (part.strip() for part in name.split("+"))
+    if ":" not in base and base.lower() not in MODELS:
+        raise InputError(
+            f"There is no model {base!r}. Choose from {', '.join(MODELS)}, or give your own as "
+            "module:name."
+        )
+    settings = {}
+    for option in options:
+        setting, has_value, value = option.partition("=")
+        settings[setting] = _parse(value) if has_value else True
+    base = base if ":" in base else base.lower()
+    model = _import_model(base) if ":" in base else MODELS[base]
+    return Variant("+".join([base, *options]), with_settings(model, settings), frozenset(settings))
+
+
+def settings_of(model: Any) -> dict[str, Any]:
+    """A model's static settings: its dataclass fields that hold plain values."""
+    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
+    values = {field.name: getattr(model, field.name) for field in fields if field.name != "name"}
+    return {name: x for name, x in values.items() if isinstance(x, bool | int | float | str)}
+
+
+def with_settings(model: Any, settings: Mapping[str, Any]) -> Model:
+    """A copy of `model` with other settings, each checked against the one it replaces."""
+    current = settings_of(model)
+    for name, value in settings.items():
+        if name not in current:
+            raise InputError(
+                f"{type(model).__name__} has no setting {name!r}. It has: "
+                f"{', '.join(current) or 'none'}."
+            )
+        annotation, kind = model.__dataclass_fields__[name].type, type(current[name])
+        if get_origin(annotation) is Literal:
+            valid, wanted = value in get_args(annotation), f"one of {get_args(annotation)}"
+        elif kind is int:
+            least = min(1, current[name])
+            valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
+        else:
+            valid = type(value) is kind or (kind, type(value)) == (float, int)
+            wanted = {bool: "true or false", float: "a number"}.get(kind, "text")
+        if not valid:
+            raise InputError(f"The setting {name!r} must be {wanted}, not {value!r}.")
+    return dataclasses.replace(model, **settings) if settings else model
+
+
+def _parse(value: str) -> Any:
+    try:
+        return json.loads(value.lower())
+    except ValueError:
+        return value
+
+
+def _import_model(name: str) -> Model:
+    module, _, attribute = name.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+        model = found() if isinstance(found, type) else found
+        hash(model)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot load the model {name!r}: {error}") from error
+    if not (hasattr(model, "init") and hasattr(model, "apply")):
+        raise InputError(f"{name!r} is not a model: it needs `init` and `apply`.")
+    return model

@@ -1,0 +1,105 @@
+"""The settings that a comparison searches."""
+
+import dataclasses
+import itertools
+import math
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pktjax.errors import InputError
+from pktjax.models.contract import Model, needs_of
+from pktjax.models.registry import Variant, settings_of, with_settings
+from pktjax.training import Stopping
+
+# Whether a value is allowed, and what to say if it is not.
+_COUNT = (lambda x: type(x) is int and x >= 1, "a whole number from 1")
+_RULES = {
+    "learning_rate": (lambda x: 0 < x < math.inf, "a number above 0"),
+    "dropout": (lambda x: 0 <= x < 1, "a number from 0 to below 1"),
+    "least_gain": (lambda x: 0 <= x < 1, "a number from 0 to below 1"),
+    "batch_size": _COUNT,
+    "max_epochs": _COUNT,
+    "patience": _COUNT,
+}
+_AXES = ("learning_rate", "dropout")
+
+
+class Candidate(NamedTuple):
+    model: Model
+    learning_rate: float
+    dropout: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """Every combination is tried, of the settings that a model has. The defaults are `quick`."""
+
+    learning_rate: Sequence[float] = (2e-3, 8e-3)
+    dropout: Sequence[float] = (0.2,)
+    settings: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)  # of models
+    batch_size: int = 16
+    max_epochs: int = 100
+    patience: int = Stopping().patience
+    least_gain: float = Stopping().least_gain
+
+    def __post_init__(self) -> None:
+        for name, (allows, wanted) in _RULES.items():
+            for value in getattr(self, name) if name in _AXES else [getattr(self, name)]:
+                if isinstance(value, bool) or not (
+                    isinstance(value, int | float) and allows(value)
+                ):
+                    raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        for name, values in {**{x: getattr(self, x) for x in _AXES}, **self.settings}.items():
+            if not values:
+                raise InputError(f"{name} lists no values.")
+
+    @property
+    def stopping(self) -> Stopping:
+        return Stopping(self.patience, self.least_gain)
+
+    def candidates(self, variant: Variant) -> list[Candidate]:
+        free = settings_of(variant.model).keys() - variant.pinned
+        varied = {name: values for name, values in self.settings.items() if name in free}
+        models = [
+            with_settings(variant.model, dict(zip(varied, values, strict=True)))
+            for values in itertools.product(*varied.values())
+        ]
+        dropout = self.dropout if "dropout" in needs_of(variant.model) else [0.0]
+        combinations = itertools.product(models, self.learning_rate, dropout)
+        return [Candidate(*combination) for combination in dict.fromkeys(combinations)]
+
+
+GRIDS = {
+    "quick": Grid(),
+    "paper": Grid(
+        learning_rate=(5e-5, 1e-4, 5e-4),
+        dropout=(0.1, 0.2, 0.3, 0.4, 0.5),
+        settings={"embedding": (50, 100, 150, 300, 350)},
+    ),
+}
+
+
+def load_grid(grid: Grid | str | os.PathLike[str]) -> Grid:
+    """A named grid, or a TOML file. What a file leaves out is as in `quick`."""
+    if isinstance(grid, Grid):
+        return grid
+    if str(grid).lower() in GRIDS:
+        return GRIDS[str(grid).lower()]
+    try:
+        return grid_from(tomllib.loads(Path(grid).read_text("utf-8-sig")))
+    except OSError as error:
+        raise InputError(
+            f"{grid}: a grid is 'quick', 'paper' or a TOML file ({error.strerror})."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"{grid}: {error}") from error
+
+
+def grid_from(entries: Mapping[str, Any]) -> Grid:
+    """A grid from flat entries, each a value or a list. Other names are settings of models."""
+    lists = {name: x if isinstance(x, list) else [x] for name, x in entries.items()}
+    own = {name: (lists if name in _AXES else entries)[name] for name in entries if name in _RULES}
+    return Grid(**own, settings={name: x for name, x in lists.items() if name not in _RULES})
