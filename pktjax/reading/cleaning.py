@@ -76,8 +76,10 @@ def _read_text(table: Table, language: str | None) -> None:
         cause = "runs over several lines. Look for a stray double quote."
         table.refuse(names.str.contains("\n", regex=False), column, cause)
     table.refuse(cells["student"].eq(""), "student", "names no student.")
+    cause = "is a long id that a spreadsheet has rounded. Export the column as text."
+    table.refuse(cells["student"].str.fullmatch("[0-9][.,][0-9]+E[+][0-9]+"), "student", cause)
     if "skill" in cells:
-        cells["skill"] = cells["skill"].str.replace(r"\s*~~\s*", "~~", regex=True)
+        cells["skill"] = cells["skill"].str.replace(" *~~ *", "~~", regex=True)
     if "code" in cells:
         cells["code"] = as_text(cells["code"])
     if "tests" in cells:
@@ -99,4 +101,5 @@ def _read_order(table: Table) -> pd.Series:
     table.refuse(text.ne("") & order.isna(), "order", "is not a number.")
     if "time" not in table.cells:
         table.refuse(order.isna(), "order", "gives no order, and there is no time to go by.")
-    return order
+    is_whole = order.mod(1).eq(0) & (order.abs() < 2**53)
+    return order.astype("int64") if is_whole.all() else order

@@ -16,7 +16,7 @@ from pktjax.errors import InputError
 @contextmanager
 def refusing(name: str, cause: str, *errors: type[Exception]) -> Iterator[None]:
     """Turns a library's complaint about a file into an `InputError`."""
-    expected = (OSError, *errors)
+    expected: tuple[type[Exception], ...] = (OSError, *errors)
     try:
         yield
     except InputError:

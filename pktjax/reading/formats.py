@@ -58,7 +58,7 @@ def parse_table(name: str, data: bytes, known: Collection[str], encoding: str | 
             return from_frame(name, pd.read_parquet(io.BytesIO(data)))
     if kind in _WORKBOOKS:
         return _from_workbook(name, data, known)
-    return _from_text(name, _decode(name, data, encoding), known)
+    return _from_text(name, _as_utf8(name, data, encoding), known)
 
 
 def from_frame(name: str, frame: pd.DataFrame) -> Table:
@@ -126,34 +126,35 @@ def _from_workbook(name: str, data: bytes, known: Collection[str]) -> Table:
     return table
 
 
-def _decode(name: str, data: bytes, encoding: str | None) -> str:
+def _as_utf8(name: str, data: bytes, encoding: str | None) -> bytes:
     try:
         # The json module's helper follows a byte-order mark, and otherwise says UTF-8.
-        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+        text = data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{name}, line {line}: the byte 0x{error.object[error.start]:02x} is not "
             f"{error.encoding} text. Name the file's encoding, such as --encoding cp1252."
         ) from None
+    return text.removeprefix("\ufeff").encode(errors="replace")
 
 
-def _find_header(name: str, text: str, known: Collection[str]) -> tuple[int, re.Match[str]]:
-    """The header's line number and its text."""
-    lines = islice(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|$)", text), _HEADER_WITHIN)
-    filled = [(number, line) for number, line in enumerate(lines, 1) if re.search(r"\w", line[1])]
-    if not filled:
+def _find_header(name: str, data: bytes, known: Collection[str]) -> tuple[int, str, int]:
+    """The header's line number, its text, and the offset at which the records begin."""
+    starts = islice(re.finditer(rb"([^\r\n]*)(?:\r\n?|\n|$)", data), _HEADER_WITHIN)
+    lines = [(number, line[1].decode(), line.end()) for number, line in enumerate(starts, 1)]
+    if not (lines := [line for line in lines if line[1].strip()]):
         raise InputError(f"{name}: the file is empty.")
-    return max(filled, key=lambda at: _count_known(re.split(f"[{_SEPARATORS}]", at[1][1]), known))
+    return max(lines, key=lambda line: _count_known(re.split(f"[{_SEPARATORS}]", line[1]), known))
 
 
-def _from_text(name: str, text: str, known: Collection[str]) -> Table:
-    header_line, header = _find_header(name, text, known)
-    cause = f"{shorten(header[1])} is not column names separated by commas, semicolons or tabs"
+def _from_text(name: str, data: bytes, known: Collection[str]) -> Table:
+    header_line, header, start = _find_header(name, data, known)
+    cause = f"{shorten(header)} is not column names separated by commas, semicolons or tabs"
     with refusing(f"{name}, line {header_line}", cause, csv.Error):
         # Only the header is shown to the sniffer, because source code misleads it.
-        separator = csv.Sniffer().sniff(header[1][:2000], _SEPARATORS).delimiter
-        labels = next(csv.reader([header[1]], delimiter=separator, skipinitialspace=True))
+        separator = csv.Sniffer().sniff(header[:2000], _SEPARATORS).delimiter
+        labels = next(csv.reader([header], delimiter=separator, skipinitialspace=True))
 
     misfits: list[pyarrow.csv.InvalidRow] = []
 
@@ -161,13 +162,12 @@ def _from_text(name: str, text: str, known: Collection[str]) -> Table:
         misfits.append(misfit)
         return "skip"
 
-    # The two added line ends make a last, empty record, unless an open quote swallows them.
-    ending = "\n" if text.endswith("\n") else "\n\n"
-    body = (text[header.end() :] + ending).encode(errors="replace")
+    # The added line end makes a last, empty record, unless an open quote swallows it.
+    data += b"\n" if data.endswith(b"\n") else b"\n\n"
     positions = [str(position) for position in range(len(labels))]
     with refusing(name, "is not a readable table", pa.ArrowException):
         records = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
+            pa.py_buffer(data)[start:],
             # Threads would lose the misfits' numbers; a record has to fit in a block.
             pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=1 << 26),
             pyarrow.csv.ParseOptions(
@@ -195,4 +195,7 @@ def _from_text(name: str, text: str, known: Collection[str]) -> Table:
             )
     if len(records) and any(records.iloc[-1]):
         raise InputError(f"{name}, {line_of(numbers[-1])}: a double quote is never closed.")
-    return _table(name, records.iloc[:-1], labels, lambda record: line_of(numbers[record]))
+    table = _table(name, records.iloc[:-1], labels, lambda record: line_of(numbers[record]))
+    if header_line > 1:
+        table.notes.append(f"{name}: the header is on line {header_line}; lines above are skipped.")
+    return table

@@ -25,7 +25,10 @@ def arrange(attempts: pd.DataFrame, options: Options, notes: list[str]) -> pd.Da
     attempts.insert(list(attempts).index("correct") + 1, "moment", moment)
 
     if options.order == "time" and not _clocks(attempts):
-        notes.append("There is no time or order column, so file order is used.")
+        notes.append(
+            "There is no time or order column, so file order is used. "
+            "If one has another name, give --column time=NAME or --column order=NAME."
+        )
     tied = attempts.duplicated(["student", "moment"], keep=False)
     if tied.mean() >= _MANY_TIES:
         notes.append(

@@ -18,7 +18,7 @@ def read_outcomes(table: Table, full_mark: float | None) -> None:
         text.ne("") & ~correct.isin([0, 1]),
         "correct",
         "is not 0 or 1 (or true or false). Recode it, or if the column holds marks, "
-        "rename it to score and give --full-mark.",
+        "give --column score=NAME and --full-mark.",
     )
     if "score" in table.cells:
         score = _read_scores(table, full_mark)

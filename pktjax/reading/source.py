@@ -83,7 +83,8 @@ def open_source(
     source: str | os.PathLike[str] | pd.DataFrame, options: Options, known_columns: Collection[str]
 ) -> Iterator[Source]:
     if isinstance(source, pd.DataFrame):
-        yield Source("the DataFrame", options, known_columns, frame=source)
+        frame = source.set_axis(list(map(str, source.columns)), axis=1)
+        yield Source("the DataFrame", options, known_columns, frame=frame)
         return
     if not isinstance(source, str | os.PathLike) or source == "":
         raise InputError(f"A log is a path or a pandas DataFrame, not {source!r:.60}.")

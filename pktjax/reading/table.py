@@ -22,7 +22,8 @@ def as_text(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.StringDtype):
         return values.fillna("").astype("str")
     if values.dtype == object:  # may hold lists, or a True that would be taken for a 1
-        return values.map(_cell_text, na_action="ignore").fillna("").astype("str")
+        words = [_cell_text(value) for value in values.where(values.notna(), "")]
+        return pd.Series(words, index=values.index, dtype="str")
     return map_distinct(values, _cell_text)
 
 
@@ -112,7 +113,7 @@ class Table:
         """Raises an error about the first of the rows marked true, if there is one."""
         if not rows.any():
             return
-        row, count = int(rows.index[rows.argmax()]), int(rows.sum())
+        row, count = rows.index[int(rows.argmax())], int(rows.sum())
         value = as_text(self.cells.loc[[row], column]).iloc[0]
         raise InputError(
             f"{self.name}, {self.locate(row)}, column {self.labels.get(column, column)!r}: "

@@ -15,11 +15,15 @@ from pktjax.reading.table import Table
 
 _UNREADABLE = "is not a readable time. Write it like 2026-02-24 09:00:00, or as seconds since 1970."
 _PARTS = (
-    r"(?i)^(?P<before>.*?)(?:(?:^|[\s,T_]+)(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?i)^(?P<before>.*?)(?:(?:^|[\s,_]+|T)(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\b\.?)?"
     r"\s*(?P<zone>(?:[a-z][a-z_/]*)?\s*(?:[+-]\d[\d:]*)?)(?:\s*\(.*\))?(?P<after>[\s,].*|))?$"
 )
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d))"
+_DIGITS_OF_A_DATE = (  # 24.02.2026, 20260224 or 20260224090000
+    "[0-9]+[.][0-9]{1,2}[.][0-9.]+|(?:19|20)[0-9]{2}[01][0-9][0-3][0-9](?:[0-9]{6})?"
+)
+_SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([+-]?)(\d\d??):?([0-5]\d)?)?", re.IGNORECASE)
 
 
@@ -32,9 +36,8 @@ def parse_times(table: Table, day_first: bool | None, zones: pd.Series | None = 
         return _to_utc(table, times, zones)
     text = value_text(table, "time")
     table.refuse(text.eq(""), "time", "gives no time, so the attempt cannot be put in order.")
-    is_number = text.str.fullmatch(r"[+-]?[0-9][0-9.,\s]*(?:[eE]\+?[0-9]+)?")
-    is_date = text.str.fullmatch(r"[0-9]+\.[0-9]{1,2}\.[0-9.]+|(?:19|20)\d\d[01]\d[0-3]\d(\d{6})?")
-    if is_number.mean() > 0.5 and not is_date.all():
+    is_number = text.str.fullmatch(r"[+-]?[0-9][0-9., ]*(?:[eE][+]?[0-9]+)?")
+    if is_number.mean() > 0.5 and not text.str.fullmatch(_DIGITS_OF_A_DATE).all():
         return _from_epoch(table, text)
     local, stated = _from_text(table, text, day_first)
     return _to_utc(table, local, stated if zones is None else stated.mask(stated.eq(""), zones))
@@ -43,6 +46,14 @@ def parse_times(table: Table, day_first: bool | None, zones: pd.Series | None = 
 def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
     count = parse_numbers(table, "time", text)
     table.refuse(~(count.abs() < 9e18), "time", "is not a number, as the column's other times are.")
+    if count.between(*_SPREADSHEET_DAYS).all():
+        table.notes.append("The times are read as a spreadsheet's day numbers.")
+        count = ((count - _SPREADSHEET_DAYS[0]) * 86_400).round(3)
+    elif count.max() < 1e8:
+        table.notes.append(
+            "The times are small numbers, and attempts are sorted by them. If they are "
+            "durations, rename that column or name the right one with --column time=NAME."
+        )
     # Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
     steps = pd.Series(np.searchsorted([1e11, 1e14, 1e17], count.abs()), index=count.index)
     step = int(steps.mode().iloc[0])

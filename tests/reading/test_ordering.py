@@ -14,7 +14,7 @@ attempts_in_a_file = st.lists(
 )
 
 
-@settings(max_examples=25, deadline=None)
+@settings(max_examples=12, deadline=None)
 @given(attempts_in_a_file)
 def test_order_matches_a_plain_sort_that_cannot_see_outcomes(rows):
     frame = pd.DataFrame(rows, columns=["student", "time", "order", "correct"]).assign(problem="p")

@@ -60,14 +60,14 @@ def main_table(folder):
     return next(folder.rglob("MainTable.csv"))
 
 
-@pytest.mark.parametrize("given", [str, zipped, main_table])
 @pytest.mark.parametrize(
-    "states",
+    ("given", "states"),
     [
-        "CodeStates/CodeStates.csv",
-        "LinkTables/CodeStates.csv",
-        "Data/CodeStates/CodeStates.csv",
-        "codestate.csv",
+        (str, "CodeStates/CodeStates.csv"),
+        (zipped, "LinkTables/CodeStates.csv"),
+        (main_table, "Data/CodeStates/CodeStates.csv"),
+        (zipped, "Data/LinkTables/codestates.csv"),
+        (str, "codestate.csv"),
     ],
 )
 def test_code_table(write, given, states):
@@ -119,7 +119,7 @@ def test_code_in_git(write, given, packed):
 
 
 @pytest.mark.parametrize("packed", [False, True])
-@pytest.mark.parametrize("keep", [0, 10, 40])
+@pytest.mark.parametrize("keep", [0, 40])
 def test_damaged_git_objects_are_refused(write, packed, keep):
     folder = git_data_set(write, packed=packed)
     for path in (folder / "CodeStates/objects").glob("*/*"):

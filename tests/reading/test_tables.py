@@ -94,6 +94,12 @@ def test_a_dataframe_is_read_and_left_alone():
     assert log.inputs == read_log(before).inputs != read_log(frame.assign(score=1)).inputs
 
 
+def test_a_missing_time_in_a_dataframe_names_its_row():
+    times = pd.Series(["2026-02-24", pd.NaT, None, None], dtype=object)
+    with pytest.raises(InputError, match=r"the DataFrame, row 1 .*column 'time': an empty cell"):
+        read_log(FRAME.assign(time=times))
+
+
 def test_typed_columns():
     frame = pd.DataFrame(
         {
@@ -161,6 +167,7 @@ REFUSED = [
     (HEAD + 's,p,1,a\ns,p,1,"b\ns,p,0,c\n', {}, "line 3: a double quote is never closed"),
     (HEAD + 's,"p,1,a\ns,p",0,b\n', {}, "line 2, column 'problem'"),
     (HEAD + ",p,1,a\n", {}, "line 2, column 'student'"),
+    (HEAD + "1.23457E+15,p,1,a\n", {}, "a spreadsheet has rounded"),
     (HEAD + "s,,1,a\n", {}, "line 2, column 'problem'"),
     (gzip.compress(CLEAN.encode())[:-12], {"name": "log.csv.gz"}, "not a readable .gz file"),
     (CLEAN, {"name": "log.csv.zst"}, "not a readable .zst file"),

@@ -46,6 +46,16 @@ def test_time_spellings(read, spelling):
     assert times.tolist() == [pd.Timestamp("2026-02-24 14:05", tz="UTC")]
 
 
+@pytest.mark.parametrize(
+    ("number", "time", "note"),
+    [("46077,375", "2026-02-24 09:00", "day numbers"), ("90", "1970-01-01 00:01:30", "durations")],
+)
+def test_small_numbers_as_times_are_explained(read, number, time, note):
+    log = read(log_of("time", [number]))
+    assert log.attempts["time"].tolist() == [pd.Timestamp(time, tz="UTC")]
+    assert note in log.notes[0]
+
+
 def test_twelve_o_clock(read):
     log = read(log_of("time", ["2/24/2026 12:10 PM", "2/24/2026 1:00 AM", "2/24/2026 12:10 AM"]))
     assert log.attempts["time"].dt.hour.tolist() == [0, 1, 12]

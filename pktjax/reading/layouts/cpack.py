@@ -16,7 +16,7 @@ _SUBMISSION = re.compile(
     r"(?P<stem>(?P<root>(?:.*/)?)(?P<lab>lab\d+)/(?P<exercise>ex\d+)/(?P<student>stu_\d+)/"
     r"sub_(?P<counter>\d{1,9})/(?P=exercise)-(?P=student)-sub_(?P=counter))\.(?:c|md)"
 )
-_VERDICT = re.compile(r"^([+-]) *(?:ex\w+: *)?(.*?)\s*$", re.MULTILINE)
+_VERDICT = re.compile(r"([+-]) *(?:ex\w+: *)?(.*?)\s*$")
 
 
 def recognises(source: Source) -> bool:
@@ -72,12 +72,12 @@ def _find_submissions(source: Source) -> pd.DataFrame:
 def _read_verdicts(report: str) -> dict[str, object]:
     """The outcome in a submission's .md. Without any verdict there is none."""
     block = report.partition("```diff")[2].partition("```")[0]
-    lines = _VERDICT.findall(block)
+    lines = [found.groups() for found in map(_VERDICT.match, block.splitlines()) if found]
     tests = [line for line in lines if line[1] != "Compile Time Error"]
     passed = sum(sign == "+" for sign, _ in tests)
     return {
-        "correct": (bool(tests) and passed == len(lines)) if block else None,
-        "score": round(passed / max(len(tests), 1), 4) if block else None,
+        "correct": (bool(tests) and passed == len(lines)) if lines else None,
+        "score": round(passed / max(len(tests), 1), 4) if lines else None,
         "tests": ";".join(verdict for _, verdict in tests),
         "compile_error": str(int(len(tests) < len(lines))),
     }

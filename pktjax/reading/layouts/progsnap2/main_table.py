@@ -47,7 +47,8 @@ def read(source: Source) -> Table:
             raise table.missing(repr(name), "ProgSnap2 requires it.")
     metadata = _read_metadata(source, folder)
     table.simulated = metadata.get("xsimulated", "").lower() in ("true", "1")
-    if label := table.find("AssignmentID"):  # CodeWorkout has 439 in one term, 439.0 in another
+    # CodeWorkout has assignment 439 in one term and 439.0 in another.
+    for label in filter(None, map(table.find, ["AssignmentID", "ProblemID"])):
         table.cells[label] = _without_zero_decimals(table.text(label))
     all_states = table.text("CodeStateID")
 
