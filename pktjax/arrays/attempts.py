@@ -83,6 +83,9 @@ class Attempts:
 
 def locate_rows(lengths: Array, rows: int) -> tuple[jax.Array, jax.Array]:
     """The history and position of each of `rows` rows. Padding counts on in the last history."""
+    row = jnp.arange(rows, dtype=jnp.int32)
     starts = jnp.cumsum(lengths, dtype=jnp.int32) - lengths
-    history = jnp.cumsum(jnp.zeros(rows, jnp.int32).at[starts[1:]].add(1, mode="drop"))
-    return history, jnp.arange(rows, dtype=jnp.int32) - starts[history]
+    # Comparing with every start compiles much faster, but its cost grows with their number.
+    method = "compare_all" if len(lengths) <= 256 else "scan"
+    history = jnp.searchsorted(starts, row, side="right", method=method) - 1
+    return history, row - starts[history]

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from pktjax.arrays.attempts import NONE, Array, Attempts, locate_rows
+from pktjax.arrays.dataset import Dataset
 
 
 class Capacity(NamedTuple):
@@ -15,32 +16,33 @@ class Capacity(NamedTuple):
     paths: int = 0  # distinct paths
 
 
-def take_batch(data: Attempts, histories: Array, capacity: Capacity) -> tuple[Attempts, jax.Array]:
-    """Takes some histories, with a path table that holds only the paths they use.
+class Batch(NamedTuple):
+    attempts: Attempts
+    weight: jax.Array  # [N] as in `Dataset`, and 0 for padding
+    rows: jax.Array  # [N] where each row is in the data set
 
-    Args:
-        histories: [B] int32, indices into `data.lengths`, or NONE.
 
-    Returns:
-        The batch, and [N] the row of `data` that each of its rows came from.
-    """
-    lengths = jnp.where(histories == NONE, 0, data.lengths[histories])
-    starts = (jnp.cumsum(data.lengths) - data.lengths)[histories]
+def take_batch(data: Dataset, fold: Array, histories: Array, capacity: Capacity) -> Batch:
+    """Takes [B] histories, or NONE, with a path table that holds only the paths they use."""
+    whole = data.attempts
+    lengths = jnp.where(histories == NONE, 0, whole.lengths[histories])
     history, position = locate_rows(lengths, capacity.attempts)
     is_real = jnp.arange(capacity.attempts) < lengths.sum()
-    rows = jnp.where(is_real, starts[history] + position, 0)
-    batch = data.replace(
+    rows = jnp.where(is_real, data.starts[histories[history]] + position, 0)
+    attempts = Attempts(
+        sizes=whole.sizes,
         lengths=lengths,
-        items=data.items[rows],
-        correct=data.correct[rows],
-        visible=data.visible[rows],
-        knowledge=None if data.knowledge is None else data.knowledge[rows],
+        items=whole.items[rows],
+        correct=whole.correct[rows],
+        visible=whole.visible[rows],
+        difficulty=whole.difficulty[fold],
+        knowledge=None if whole.knowledge is None else whole.knowledge[rows],
     )
-    if data.paths is None:
-        return batch, rows
-    paths = jnp.where(is_real[:, None], data.paths[rows], NONE)
-    used, _, paths = distinct(paths, len(data.path_table), capacity.paths)
-    return batch.replace(paths=paths, path_table=data.path_table[used]), rows
+    if whole.paths is not None:
+        paths = jnp.where(is_real[:, None], whole.paths[fold, rows], NONE)
+        used, _, paths = distinct(paths, whole.path_table.shape[1], capacity.paths)
+        attempts = attempts.replace(paths=paths, path_table=whole.path_table[fold, used])
+    return Batch(attempts, jnp.where(is_real, data.weight[rows], 0), rows)
 
 
 def distinct(keys: jax.Array, bound: int, size: int) -> tuple[jax.Array, jax.Array, jax.Array]:

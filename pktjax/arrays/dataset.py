@@ -8,12 +8,14 @@ from pktjax.arrays.attempts import Array, Attempts
 class Dataset(NamedTuple):
     """Axes as in `Attempts`, and `F` folds."""
 
-    attempts: Attempts  # less the fields in `per_fold`
+    # `paths`, `path_table` and `difficulty` are fitted to each fold, and have F as a first axis.
+    attempts: Attempts
+    starts: Array  # [B] int32, each history's first row
     weight: Array  # [N] float32, each row's share of its student's loss; 0 if it is only context
-    per_fold: dict[str, Array]  # [F, ...] fields fitted to each fold's training students
 
-    def of_fold(self, fold: Array) -> Attempts:
-        return self.attempts.replace(**{name: x[fold] for name, x in self.per_fold.items()})
+    def of_fold(self, fold: int) -> Attempts:
+        fitted = {x: getattr(self.attempts, x) for x in ("paths", "path_table", "difficulty")}
+        return self.attempts.replace(**{name: x[fold] for name, x in fitted.items() if x is not None})
 
 
 class Plan(NamedTuple):

@@ -51,9 +51,9 @@ def encode(
         items=ids[histories.source],
         correct=column("correct").astype(bool),
         visible=histories.visible,
+        difficulty=np.stack([vocabulary.difficulty for vocabulary in vocabularies]),
         knowledge=None if features.vectors is None else features.vectors[column("vector_row")],
     )
-    per_fold = {"difficulty": np.stack([vocabulary.difficulty for vocabulary in vocabularies])}
     if features.code is not None:
         written = features.code.paths[column("code_row")]
         paths, tables = zip(
@@ -61,9 +61,10 @@ def encode(
             strict=True,
         )
         rows = round_up(max(map(len, tables)))
-        per_fold["paths"] = np.stack(paths)
-        per_fold["path_table"] = np.stack([np.pad(x, ((0, rows - len(x)), (0, 0))) for x in tables])
-    return Dataset(attempts, histories.weight, per_fold)
+        padded = [np.pad(table, ((0, rows - len(table)), (0, 0))) for table in tables]
+        attempts = attempts.replace(paths=np.stack(paths), path_table=np.stack(padded))
+    starts = np.cumsum(histories.lengths, dtype=np.int32) - histories.lengths
+    return Dataset(attempts, starts, histories.weight)
 
 
 def round_up(size: int, steps: int = 16) -> int:

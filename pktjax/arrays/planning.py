@@ -87,7 +87,7 @@ def capacity_for(data: Dataset, fold: int, *plans: np.ndarray) -> Capacity:
     """The least capacity that holds each batch of these [..., B] arrays of histories."""
     attempts = data.of_fold(fold)
     batches = [plan.reshape(-1, plan.shape[-1]) for plan in plans]
-    rows = max(np.append(attempts.lengths, 0)[x].sum(axis=1).max() for x in batches)
+    rows = max(attempts.lengths[x].sum(axis=1, where=x != NONE).max() for x in batches)
     if attempts.paths is None:
         return Capacity(int(rows))
     uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))

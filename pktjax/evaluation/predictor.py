@@ -71,10 +71,10 @@ def _apply(predictor: Predictor, features: Features, ids: np.ndarray) -> np.ndar
     data = encode(features, histories, ids, [predictor.vocabulary], predictor.sizes)
     batches = deal(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
     capacity = Capacity(*(round_up(size, steps=1) for size in capacity_for(data, 0, batches)))
-    logits, rows, real = jax.device_get(
-        _predict_logits(predictor.model, capacity, predictor.params, data.of_fold(0), batches)
+    logits, weight, rows = jax.device_get(
+        _predict_logits(predictor.model, capacity, predictor.params, data, 0, batches)
     )
-    scored = real & (histories.weight[rows] > 0)
+    scored = weight > 0
     p_correct = np.empty(len(features.table))
     p_correct[histories.source[rows[scored]]] = expit(logits[scored].astype(np.float64))
     return p_correct

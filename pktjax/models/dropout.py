@@ -12,7 +12,9 @@ class Dropout(NamedTuple):
 
 
 def salt_of(dropout: Dropout) -> jax.Array:
-    return jax.random.bits(dropout.key, (), jnp.uint32)
+    """[] uint32 from the key's own bits: drawing from it would add to the time to compile."""
+    words = jax.random.key_data(dropout.key)
+    return _mix(words[0]) ^ words[-1]
 
 
 def dropout_scale(salt: jax.Array, rate: jax.Array, ids: jax.Array, width: int) -> jax.Array:

@@ -169,15 +169,14 @@ def _backward(cell: Cell, lanes: int, saved: Any, d_outputs: jax.Array) -> tuple
     # The weights' gradient is left out of the loop above, where it would be many thin products.
     block = min(size, 128) if on_cpu() else size
 
-    def add_block(total: jax.Array, start: jax.Array, is_new: jax.Array) -> jax.Array:
+    def add_block(totals: Any, start: jax.Array, is_new: jax.Array) -> Any:
         previous = lax.dynamic_slice_in_dim(schedule.previous, start, block)
-        outputs = jnp.pad(_read(states, previous)[:, :width], ((0, 0), (0, 1)), constant_values=1)
-        outputs = lax.optimization_barrier(jnp.where(is_new, outputs.T, 0))
-        return total + outputs @ lax.dynamic_slice_in_dim(d_from_states, start, block)
+        outputs = lax.optimization_barrier(_read(states[:, :width], previous).T)
+        d_block = lax.dynamic_slice_in_dim(d_from_states, start, block) * is_new[:, None]
+        return totals[0] + outputs @ d_block, totals[1] + is_new.astype(d_block.dtype) @ d_block
 
-    total = jnp.zeros((width + 1, kernel.shape[1]), kernel.dtype)  # the last row is the bias's
-    total = sum_blocks(add_block, total, size, schedule.count, block)
-    return total[:-1], total[-1], d_inputs, None
+    zeros = jnp.zeros_like(kernel), jnp.zeros_like(kernel[0])
+    return *sum_blocks(add_block, zeros, size, schedule.count, block), d_inputs, None
 
 
 _run.defvjp(_forward, _backward)

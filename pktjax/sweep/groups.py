@@ -11,6 +11,8 @@ from pktjax.arrays.dataset import Dataset
 from pktjax.errors import InputError
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 
+_RUNS_ONCE = {"xla_backend_optimization_level": 0}
+
 
 class Program(NamedTuple):
     """`train` for `width` members, an epoch per call so that it can be watched and interrupted."""
@@ -34,7 +36,7 @@ def compile_program(
         usage: Any = epoch.memory_analysis()
         needed = usage.temp_size_in_bytes + usage.output_size_in_bytes
         if needed <= memory:
-            return Program(width, needed, start.compile(), epoch)
+            return Program(width, needed, start.compile(_RUNS_ONCE), epoch)
         if width == 1:
             raise InputError(
                 f"One training needs {needed / 1e9:.2g} GB, but {memory / 1e9:.2g} GB are "

@@ -48,7 +48,7 @@ class Training(NamedTuple):
     best_score: jax.Array  # [] validation AUC, or minus the loss where validation has one class
     epochs: jax.Array  # [] completed
     finished: jax.Array  # [] bool
-    diverged: jax.Array  # [] bool, a loss, weight or validation logit was not finite
+    diverged: jax.Array  # [] bool, a loss was not finite
     loss: jax.Array  # [epochs] mean over training students; NaN for epochs not run
     validation_auc: jax.Array  # [epochs]
     latest_params: Params
@@ -57,6 +57,7 @@ class Training(NamedTuple):
 
 def train(setup: Setup, data: Dataset, member: Member) -> Training:
     """Trains one model to the end. The result depends on the arguments alone."""
+    data, member = jax.tree.map(jnp.asarray, (data, member))
     return lax.while_loop(
         lambda training: ~training.finished,
         lambda training: run_epoch(setup, data, member, training),
@@ -65,8 +66,8 @@ def train(setup: Setup, data: Dataset, member: Member) -> Training:
 
 
 def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
-    batch, _ = take_batch(data.of_fold(member.fold), member.plan.training[0, 0], setup.capacity)
-    params = setup.model.init(_key(member, epoch=0), batch)
+    batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacity)
+    params = setup.model.init(_key(member), batch.attempts)
     curve = jnp.full(len(member.plan.training), jnp.nan, jnp.float32)
     return Training(
         params=params,
@@ -84,56 +85,56 @@ def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
 
 def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -> Training:
     """One more epoch and its validation. A finished training is returned unchanged."""
-    attempts, epoch = data.of_fold(member.fold), training.epochs + 1
-    # A finished member gets empty batches, so it costs its sweep no recurrent steps.
-    batches = jnp.where(training.finished, NONE, member.plan.training[training.epochs])
-    params, optimizer, loss = _descend(setup, attempts, data.weight, member, training, batches)
-    finite = jnp.all(jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves((loss, params))]))
+    epoch, running = training.epochs + 1, ~training.finished
+    # A finished member gets empty batches, so it costs its group no recurrent steps.
+    batches = jnp.where(running, member.plan.training[training.epochs], NONE)
+    params, optimizer, loss = _descend(setup, data, member, training, batches)
 
-    area, score = jnp.float32(jnp.nan), -loss
-    improved, out_of_patience = jnp.bool_(True), jnp.bool_(False)
-    if setup.stopping is not None:
-        batches = jnp.where(training.finished, NONE, member.plan.validation)
-        area, score = _validate(setup, params, attempts, data.weight, batches)
-        finite &= jnp.isfinite(score)
+    if setup.stopping is None:
+        area, score, improved, out_of_patience = jnp.nan, -loss, True, False
+        finite = jnp.isfinite(loss + optax.tree.norm(params))
+    else:
+        batches = jnp.where(running, member.plan.validation, NONE)
+        area, score = _validate(setup, params, data, member.fold, batches)
+        finite = jnp.isfinite(loss + score)
         improved = score > training.best_score + setup.stopping.least_gain
         out_of_patience = ~improved & (epoch - training.best_epoch >= setup.stopping.patience)
 
     best = training.params, training.best_epoch, training.best_score
-    advanced = Training(
-        *_select(improved & finite, (params, epoch, score), best),
-        epochs=epoch,
-        finished=~finite | out_of_patience | (epoch == len(training.loss)),
-        diverged=~finite,
-        loss=training.loss.at[training.epochs].set(loss),
-        validation_auc=training.validation_auc.at[training.epochs].set(area),
+    this_epoch = running & (jnp.arange(len(training.loss)) == training.epochs)
+    return Training(
+        *_select(running & finite & improved, (params, epoch, score), best),
+        epochs=training.epochs + running,
+        finished=~running | ~finite | out_of_patience | (epoch == len(training.loss)),
+        diverged=training.diverged | (running & ~finite),
+        loss=jnp.where(this_epoch, loss, training.loss),
+        validation_auc=jnp.where(this_epoch, area, training.validation_auc),
         latest_params=params,
         optimizer=optimizer,
     )
-    return _select(training.finished, training, advanced)
 
 
 def predict_logits(
-    model: Model, capacity: Capacity, params: Params, attempts: Attempts, batches: Array
+    model: Model, capacity: Capacity, params: Params, data: Dataset, fold: Array, batches: Array
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Applies `model` to [batches, B] histories of `attempts`, without dropout.
+    """Applies `model` to [batches, B] histories, without dropout.
 
     Returns:
-        Three flat arrays: logits, their rows in `attempts`, and a mask that is false for padding.
+        Three flat arrays: logits, their weights (0 for what is not scored), and their rows.
     """
 
     def predict(histories: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        batch, rows = take_batch(attempts, histories, capacity)
-        return model.apply(params, batch, None), rows, batch.mask
+        batch = take_batch(data, fold, histories, capacity)
+        return model.apply(params, batch.attempts, None), batch.weight, batch.rows
 
     return jax.tree.map(jnp.ravel, lax.map(predict, batches))
 
 
 def batch_loss(
-    params: Params, model: Model, batch: Attempts, weight: jax.Array, dropout: Dropout | None
+    params: Params, model: Model, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
 ) -> jax.Array:
-    """Each student's mean cross-entropy, summed over the batch."""
-    return _weighted_loss(model.apply(params, batch, dropout), batch.correct, weight)
+    """With `Dataset`'s weights: each student's mean cross-entropy, summed over the batch."""
+    return _weighted_loss(model.apply(params, attempts, dropout), attempts.correct, weight)
 
 
 def _weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> jax.Array:
@@ -142,45 +143,42 @@ def _weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> 
 
 
 def _descend(
-    setup: Setup,
-    attempts: Attempts,
-    weights: jax.Array,
-    member: Member,
-    training: Training,
-    batches: jax.Array,
+    setup: Setup, data: Dataset, member: Member, training: Training, batches: jax.Array
 ) -> tuple[Params, optax.OptState, jax.Array]:
-    adam, epoch_key = optax.adam(member.learning_rate), _key(member, training.epochs + 1)
+    adam = optax.adam(member.learning_rate)
 
-    def step(state: Any, numbered: tuple[jax.Array, jax.Array]) -> tuple[Any, Any]:
-        (params, optimizer), (number, histories) = state, numbered
-        batch, rows = take_batch(attempts, histories, setup.capacity)
-        weight = jnp.where(batch.mask, weights[rows], 0)
-        dropout = Dropout(jax.random.fold_in(epoch_key, number), member.dropout)
-        loss, gradient = jax.value_and_grad(batch_loss)(params, setup.model, batch, weight, dropout)
+    def step(state: Any, histories: jax.Array) -> tuple[Any, Any]:
+        params, optimizer = state
+        attempts, weight, _ = take_batch(data, member.fold, histories, setup.capacity)
+        key = jax.random.fold_in(_key(member), optax.tree.get(optimizer, "count"))
+        loss, gradient = jax.value_and_grad(batch_loss)(
+            params, setup.model, attempts, weight, Dropout(key, member.dropout)
+        )
         updates, optimizer = adam.update(gradient, optimizer)
         stepped = optax.apply_updates(params, updates), optimizer
         # Adam moves even on a zero gradient, so an empty batch must be skipped.
-        return _select(batch.count > 0, stepped, state), (loss, weight.sum())
+        return _select(attempts.count > 0, stepped, state), jnp.stack([loss, weight.sum()])
 
-    state = training.latest_params, training.optimizer
-    state, (losses, students) = lax.scan(step, state, (jnp.arange(len(batches)), batches))
-    return *state, losses.sum() / students.sum()
+    state, sums = lax.scan(step, (training.latest_params, training.optimizer), batches)
+    loss, students = sums.sum(axis=0)
+    return *state, loss / students
 
 
 def _validate(
-    setup: Setup, params: Params, attempts: Attempts, weights: jax.Array, batches: jax.Array
+    setup: Setup, params: Params, data: Dataset, fold: Array, batches: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The AUC, and the score to stop on."""
-    logits, rows, mask = predict_logits(setup.model, setup.capacity, params, attempts, batches)
-    correct, weight = attempts.correct[rows], jnp.where(mask, weights[rows], 0)
+    logits, weight, rows = predict_logits(setup.model, setup.capacity, params, data, fold, batches)
+    correct = data.attempts.correct[rows]
     area = auc(logits, correct, weight > 0)
     loss = _weighted_loss(logits, correct, weight) / weight.sum()
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)
 
 
-def _key(member: Member, epoch: Array) -> jax.Array:
+def _key(member: Member) -> jax.Array:
     """Never from a member's place in its group, so that results survive regrouping."""
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(member.seed), member.fold), epoch)
+    words = jnp.array([member.seed, member.fold], jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def _select(condition: jax.Array, chosen: Any, otherwise: Any) -> Any:
