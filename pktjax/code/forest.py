@@ -65,7 +65,8 @@ class Forest:
         self.roots.append(len(self.labels))
         self.parsed.append(not root.has_error)
         self.cut.append(len(text) > MAX_SOURCE_BYTES)
-        if not root.has_error or self.settings.unparsable == "recover":
+        # The error in a cut source may be the cut itself, so it always keeps its paths.
+        if self.parsed[-1] or self.cut[-1] or self.settings.unparsable == "recover":
             self._walk(root, text, _roles(language))
 
     def _walk(self, root: Node, text: bytes, roles: dict[int, tuple[int, bytes]]) -> None:

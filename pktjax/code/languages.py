@@ -12,9 +12,11 @@ from tree_sitter import Language, Node, Parser
 
 from pktjax.errors import InputError
 
-# Recovery from syntax errors can take quadratic time. A limit on size, unlike a timeout, gives
-# the same paths on every machine.
-MAX_SOURCE_BYTES = 32_768
+# The first paths come from the start of a source, so little is lost. Think before raising this:
+# tree-sitter's recovery from errors is quadratic in time and memory (3 GB for 32 KiB of `a<a<`),
+# and its Python scanner overruns a buffer at some 380 levels of indentation, which fit in 12 KiB.
+# A limit on size, unlike a timeout, gives the same paths on every machine.
+MAX_SOURCE_BYTES = 8192
 
 _GRAMMARS = {
     "java": tree_sitter_java,
@@ -60,8 +62,8 @@ def parse(text: bytes, language: str) -> Node:
 
 def guess_language(sources: Sequence[str]) -> str:
     """The language whose grammar parses most of an evenly spaced sample of `sources`."""
-    written = [source for source in dict.fromkeys(sources) if source.strip()]
-    sample = [source_bytes(source) for source in written[:: len(written) // _SAMPLE_SIZE + 1]]
+    whole = [s for s in dict.fromkeys(sources) if s.strip() and len(s) <= MAX_SOURCE_BYTES]
+    sample = [source_bytes(source) for source in whole[:: len(whole) // _SAMPLE_SIZE + 1]]
     parsed = {
         language: sum(not parse(text, language).has_error for text in sample)
         for language in _GRAMMARS
