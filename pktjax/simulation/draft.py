@@ -22,6 +22,8 @@ class Submission(NamedTuple):
 class Draft:
     """A right answer with mistakes laid over it. `skill` is ability less difficulty, in logits."""
 
+    slip: Slip | None
+
     def __init__(self, rng: Random, problem: Problem, style: Style, skill: float) -> None:
         self.rng, self.problem, self.style = rng, problem, style
         # Each of six chances to go wrong is likelier taken the lower the skill.
@@ -40,7 +42,7 @@ class Draft:
             else:
                 self.slip = draw_slip(rng)
             return
-        if action < 0.12:
+        if action < 0.2:
             self._start_over(max(len(self.bugs) - rng.randint(0, 1), 0))
         else:
             self._debug(skill)
@@ -92,5 +94,5 @@ class Draft:
         self.bugs = [*apart, new]
 
     def _maybe_slip(self, skill: float) -> None:
-        slips = self.rng.random() < sigmoid(-2.2 - 0.3 * skill)
-        self.slip: Slip | None = draw_slip(self.rng) if slips else None
+        slips = self.rng.random() < sigmoid(-2.35 - 0.3 * skill)
+        self.slip = draw_slip(self.rng) if slips else None

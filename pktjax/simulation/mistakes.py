@@ -9,9 +9,9 @@ from pktjax.simulation.problems import Problem
 from pktjax.simulation.writing import Solution
 
 # How hard each kind of bug is to find, in logits. The code shows the kind; the outcome does not.
-HARDNESS = {"constant": -0.5, "comparison": -0.2, "arithmetic": 0.2, "logic": 0.6, "case": 0.9}
+HARDNESS = {"constant": -0.9, "comparison": -0.6, "arithmetic": 0.1, "logic": 0.7, "missing": 1.2}
 
-_CONFUSIONS = {
+_CONFUSIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "comparison": {
         " < ": (" <= ", " > ", " == "),
         " <= ": (" < ", " >= ", " == "),
@@ -49,9 +49,7 @@ class Slip(NamedTuple):
 
 
 _SLIPS = (
-    Slip(";", "", "';' expected"),
-    Slip(";", "", "';' expected"),
-    Slip(";", ",", "illegal start of expression"),
+    *[Slip(";", "", "';' expected")] * 3,  # the commonest
     Slip(")", "", "')' expected"),
     Slip(")", "))", "illegal start of expression"),
     Slip("}", "", "reached end of file while parsing"),
@@ -65,8 +63,8 @@ _SLIPS = (
 def draw_bug(rng: Random, problem: Problem, solution: Solution, near: Bug | None = None) -> Bug:
     """A bug anywhere in the solution, or on the same line as `near`."""
     failed = frozenset(rng.choices(range(problem.tests), k=rng.randint(1, problem.tests)))
-    if solution.cases and rng.random() < 0.15:
-        return Bug("case", rng.choice(solution.cases), None, failed)
+    if solution.optional and rng.random() < 0.2:
+        return Bug("missing", rng.choice(solution.optional), None, failed)
     number = near.lines.start if near else 0
     while not (options := _wrong_versions(solution.lines[number], problem.signature)):
         number = rng.randrange(len(solution.lines))

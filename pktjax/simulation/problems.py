@@ -10,7 +10,7 @@ from random import Random
 from statistics import NormalDist
 
 # Assignments differ in difficulty as CodeWorkout's five differ in the length of their histories.
-_ASSIGNMENT_DIFFICULTY = (-0.12, 0.1, 0.38, -0.1, -0.25)
+_ASSIGNMENT_DIFFICULTY = (0.02, 0.25, 0.5, 0.04, -0.12)
 _PROBLEM_SPREAD = 0.55
 
 

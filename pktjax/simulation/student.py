@@ -11,7 +11,7 @@ from pktjax.simulation.problems import Problem
 from pktjax.simulation.style import draw_style
 
 _TERM_START = datetime(2030, 1, 14)
-_ABILITY_SPREAD = 0.8
+_ABILITY_SPREAD = 1.05
 _GAIN_PER_SOLVED_PROBLEM = 0.04
 
 
@@ -29,7 +29,7 @@ def simulate_student(
     style = draw_style(rng, standing)
     time = _TERM_START
     for number, problems in enumerate(assignments, 1):
-        if number > 1 and rng.random() < 0.08:
+        if number > 1 and rng.random() < 0.1:
             continue
         opens = _TERM_START + timedelta(weeks=2 * (number - 1), seconds=rng.randrange(500_000))
         time = max(time, opens)
@@ -51,7 +51,7 @@ def simulate_student(
             yield Attempt(number, problem.number, time, submission)
 
             solved = submission.score == 1
-            if rng.random() < (0.97 if solved else 0.025):
+            if rng.random() < (0.97 if solved else 0.02):
                 waiting.popleft()
                 ability += _GAIN_PER_SOLVED_PROBLEM * solved
             elif rng.random() < 0.08:

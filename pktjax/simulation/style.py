@@ -34,7 +34,7 @@ _HABITS = {
     "bracket_comparisons": (-1.2, -0.2),  # (a < b) && (c < d)
     "flip_comparisons": (-1.8, 0.0),  # 3 > a
     "omit_braces": (-2.0, 0.6),
-    "comment": (-2.0, 0.3),
+    "comment": (-0.7, 0.3),
 }
 
 
@@ -51,10 +51,10 @@ class Style:
 
     def names_today(self, rng: Random, roles: list[str]) -> dict[str, str]:
         """Mostly the favourite names. No two roles share a name."""
-        return {r: self.names[r] if rng.random() < 0.6 else _draw_name(rng, r) for r in roles}
+        return {r: self.names[r] if rng.random() < 0.5 else _draw_name(rng, r) for r in roles}
 
     def habits_today(self, rng: Random) -> set[str]:
-        return {habit for habit in _HABITS if (habit in self.habits) != (rng.random() < 0.1)}
+        return {habit for habit in _HABITS if (habit in self.habits) != (rng.random() < 0.13)}
 
 
 def draw_style(rng: Random, ability: float) -> Style:
@@ -65,14 +65,14 @@ def draw_style(rng: Random, ability: float) -> Style:
             for habit, (base, slope) in _HABITS.items()
             if rng.random() < sigmoid(base + slope * ability)
         ),
-        indent=rng.choice(["    ", "    ", "    ", "  ", "\t"]),
-        brace_on_own_line=rng.random() < 0.55,
+        indent=rng.choice(["    "] * 8 + ["  ", "\t"]),
+        brace_on_own_line=rng.random() < 0.75,
     )
 
 
 def _draw_name(rng: Random, role: str) -> str:
     names = _NAMES[role].split()
-    name = names[int(len(names) * rng.random() ** 2.5)]  # a few common names, and a long tail
+    name = names[int(len(names) * rng.random() ** 1.5)]  # a few common names, and a long tail
     if role not in ("i", "j") and rng.random() < 0.08:
         return rng.choice(_PREFIXES) + name[0].upper() + name[1:]
     return name

@@ -13,7 +13,12 @@ _COMPARISON = re.compile(
     rf"((?:\(|&& |\|\| |return ))({_OPERAND}) ([<>]=?) ({_OPERAND})(?=[);]| &&| \|\|)"
 )
 _DECLARATION = re.compile(r"(\w+(?:\[\])?) (\w+) = (.*)")
-_COMMENTS = ("check this case first", "not sure about this", "main part", "handle the rest")
+_COMMENTS = (
+    "this has to be checked first",
+    "not sure about this part yet",
+    "same idea as the example in the lecture",
+    "this takes care of the other cases",
+)
 
 
 class Statement(NamedTuple):
@@ -24,7 +29,7 @@ class Statement(NamedTuple):
 class Solution(NamedTuple):
     lines: list[str]
     statements: list[int]  # the lines before which another statement could stand
-    cases: list[range]  # the lines of each `if` that could be left out
+    optional: list[range]  # the lines of each `if` or loop without which it still compiles
 
 
 def write_solution(rng: Random, problem: Problem, style: Style) -> Solution:
@@ -143,5 +148,5 @@ def _lay_out(
             )
             _lay_out(body, solution, style, habits, depth + 1)
             lines.append(margin + "}")
-        if text.startswith("if") and not _continues_if(block[position + 1 :]):
-            solution.cases.append(range(first, len(lines)))
+        if text.startswith(("if", "for", "while")) and not _continues_if(block[position + 1 :]):
+            solution.optional.append(range(first, len(lines)))
