@@ -90,7 +90,9 @@ def run_pytorch(job: Job) -> tuple[Curves, dict[str, Any]]:
 
     def train(candidate: Candidate, fold: int) -> tuple[int, list[float]]:
         plan, rate = prepared.plans[fold, SEED], candidate.learning_rate
-        return fold, torch_baseline.train(network(candidate), data[fold], plan, rate, *grid.stopping)
+        return fold, torch_baseline.train(
+            network(candidate), data[fold], plan, rate, *grid.stopping
+        )
 
     # PyTorch compiles nothing, so one small epoch is all that it needs to be warm.
     plan = prepared.plans[0, SEED]
@@ -159,7 +161,9 @@ def main() -> None:
 
     print(" ".join(sys.argv[1:]), "" if options.data else "[simulated data]", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        data = options.data or pktjax.simulate_course(folder, students=options.students, assignments=1)
+        data = options.data or pktjax.simulate_course(
+            folder, students=options.students, assignments=1
+        )
         sides = [options.only] if options.only else SIDES
         results = [measure_in_new_process(side, str(data)) for side in sides]
     if not options.only:

@@ -9,7 +9,7 @@ def use_compile_cache() -> None:
 
     The folder is private, because whoever can write to it can run code as its user.
     """
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("pktjax") / "compiled"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

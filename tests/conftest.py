@@ -1,7 +1,19 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+
+def pytest_configure(config):
+    """Sets JAX up through the environment, which the tests' own subprocesses inherit."""
+    # Recent NVIDIA cards otherwise multiply float32 with ten bits of mantissa.
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
 
 
 @pytest.fixture(scope="session")
@@ -11,10 +23,3 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("PKTJAX_DATA does not name the folder of real data sets")
     return Path(folder)
-
-
-def pytest_configure():
-    import jax
-
-    # Recent NVIDIA cards otherwise multiply float32 with ten bits of mantissa.
-    jax.config.update("jax_default_matmul_precision", "highest")

@@ -15,7 +15,9 @@ class Dataset(NamedTuple):
 
     def of_fold(self, fold: int) -> Attempts:
         fitted = {x: getattr(self.attempts, x) for x in ("paths", "path_table", "difficulty")}
-        return self.attempts.replace(**{name: x[fold] for name, x in fitted.items() if x is not None})
+        return self.attempts.replace(
+            **{name: x[fold] for name, x in fitted.items() if x is not None}
+        )
 
 
 class Plan(NamedTuple):

@@ -78,7 +78,8 @@ def build_features(
     has_code = "code" in table and table["code"].str.strip().ne("").any()
     index = settings.index or ("skill" if log.has_skills and not has_code else "problem")
     settings, table = dataclasses.replace(settings, index=index), table.assign(item=table[index])
-    code, matrix, notes, inputs = None, None, [], []
+    code, matrix, inputs = None, None, []
+    notes: list[str] = []
     # A fitted model may be given attempts whose code is all empty; fitting on them is a mistake.
     if "paths" in needs and not (has_code or ("code" in table and settings.language)):
         raise InputError(

@@ -7,7 +7,7 @@ import pandas as pd
 
 
 class Histories(NamedTuple):
-    """`S` students, `B` histories and `N` rows. Without a cap on context, a student is a history."""
+    """`S` students, `B` histories and `N` rows. With no cap on context, a student is a history."""
 
     students: pd.Index  # [S] in the table's order
     per_student: np.ndarray  # [S] each student's number of histories, which are adjacent

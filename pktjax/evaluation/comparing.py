@@ -164,8 +164,8 @@ def _split_each(
             )
     if not split_of:
         raise InputError(
-            f"{log.name}: no assignment has the {FEWEST_STUDENTS} students that a test set and five "
-            "folds need."
+            f"{log.name}: no assignment has the {FEWEST_STUDENTS} students that a test set and "
+            "five folds need."
         )
     return split_of
 

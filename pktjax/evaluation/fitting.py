@@ -13,10 +13,10 @@ from pktjax.arrays.planning import Fold, prepare
 from pktjax.errors import InputError
 from pktjax.evaluation import runs
 from pktjax.evaluation.predictor import Predictor, predict_attempts, predictor_from
-from pktjax.evaluation.protocol import describe, trainings_table
+from pktjax.evaluation.protocol import describe
 from pktjax.evaluation.splits import Seeds, hold_out
 from pktjax.models.contract import Model, flaws_of, needs_of
-from pktjax.models.registry import Variant, settings_of, with_settings
+from pktjax.models.registry import Variant, with_settings
 from pktjax.progress import Progress
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.grid import Grid, grid_from

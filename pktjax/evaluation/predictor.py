@@ -81,7 +81,7 @@ def _apply(predictor: Predictor, features: Features, ids: np.ndarray) -> np.ndar
 
 
 def _situation(table: pd.DataFrame) -> np.ndarray:
-    """0, 1 or 2: the student's last strictly earlier attempt on the item is absent, wrong, right."""
+    """The student's last strictly earlier attempt on the item: 0 if none, 1 wrong, 2 right."""
     group = table.groupby(["student", "item"], sort=False).ngroup().to_numpy()
     order = np.argsort(group, kind="stable")
     tie_start = first_of_run(group[order], table["moment"].to_numpy()[order])

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.model_selection import KFold, train_test_split
 
 from pktjax.arrays.planning import Fold
+from pktjax.cells import as_cell
 from pktjax.errors import InputError
 from pktjax.reading.columns import read_columns
-from pktjax.cells import as_cell
 
 TEST = "test"
 FOLDS = 5

@@ -106,7 +106,8 @@ def _embed(shared: Any, ids: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array
     kept = jnp.ones(len(ids), vectors.dtype)
     if noise is not None:
         # x_t has a single one, so it needs a single draw.
-        scale = dropout_scale(*noise, ids, vectors.shape[1] + 1)
+        salt, rate = noise
+        scale = dropout_scale(salt, rate, ids, vectors.shape[1] + 1)
         vectors, kept = vectors * scale[:, :-1], scale[:, -1]
     return vectors, vectors @ kernel + bias, kept
 

@@ -51,7 +51,7 @@ class _Schedule(NamedTuple):
     """Lane `l` runs row `rows[l * ticks + t]` at tick `t`. The value N stands for no row."""
 
     ticks: jax.Array  # []
-    count: jax.Array  # [] real rows
+    real_rows: jax.Array  # []
     rows: jax.Array  # [N]
     previous: jax.Array  # [N] the row before each in its history
 
@@ -92,7 +92,7 @@ def _schedule(attempts: Attempts, lanes: int) -> _Schedule:
     overrun = (start % ticks + length - ticks).clip(min=0)
     return _Schedule(
         ticks=ticks,
-        count=attempts.count,
+        real_rows=attempts.count,
         rows=jnp.where(attempts.mask, start + (position + overrun) % length, size),
         previous=jnp.where(attempts.mask & (position > 0), row - 1, size),
     )
@@ -176,7 +176,7 @@ def _backward(cell: Cell, lanes: int, saved: Any, d_outputs: jax.Array) -> tuple
         return totals[0] + outputs @ d_block, totals[1] + is_new.astype(d_block.dtype) @ d_block
 
     zeros = jnp.zeros_like(kernel), jnp.zeros_like(kernel[0])
-    return *sum_blocks(add_block, zeros, size, schedule.count, block), d_inputs, None
+    return *sum_blocks(add_block, zeros, size, schedule.real_rows, block), d_inputs, None
 
 
 _run.defvjp(_forward, _backward)

@@ -17,7 +17,7 @@ RowFunction = Callable[[Any, Any], Any]
 
 
 def on_cpu() -> bool:
-    """Chooses block sizes only: a CPU wants them in its cache, an accelerator wants few launches."""
+    """Chooses block sizes only: a CPU wants them in its cache, an accelerator few launches."""
     return jax.default_backend() == "cpu"
 
 

@@ -67,14 +67,13 @@ def load_model(folder: Where, model: str | Model | None = None) -> FittedModel:
         tensors = tensors_file.read_bytes()
         if hashlib.sha256(tensors).hexdigest() != description["tensors_sha256"]:
             raise InputError(f"{tensors_file}: is cut short, changed, or from another model.")
-        if description["built_in"] is None and model is None:
+        model = MODELS.get(description["built_in"], model)
+        if model is None:
             raise InputError(
                 f"{folder}: holds your own model, {description['name']!r}. Name it again with "
                 "--model (model= in Python) to let pktjax run its code."
             )
-        base = (
-            MODELS[description["built_in"]] if description["built_in"] else as_variant(model).model
-        )
+        base = as_variant(model).model
         arrays = unflatten_dict(safetensors.numpy.load(tensors), sep="/")
         features = description["features"]
         return FittedModel(

@@ -11,7 +11,7 @@ from pktjax.arrays.dataset import Dataset
 from pktjax.errors import InputError
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 
-_RUNS_ONCE = {"xla_backend_optimization_level": 0}
+_RUNS_ONCE: dict[str, Any] = {"xla_backend_optimization_level": 0}  # halves the time to compile
 
 
 class Program(NamedTuple):

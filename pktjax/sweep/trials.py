@@ -59,7 +59,7 @@ def sweep(
     workers: Workers,
     label: str = "",
 ) -> Iterator[Outcome]:
-    """Yields each trial's outcome, in order of finishing. Each equals `train` on that trial alone."""
+    """Yields outcomes in order of finishing. Each equals `train` on that trial alone."""
     data = jax.device_put(prepared.data)
     by_model: dict[Model, list[Trial]] = {}
     # A group runs until its last member stops, and like learning rates stop at like times.

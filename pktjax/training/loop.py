@@ -91,7 +91,8 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
     params, optimizer, loss = _descend(setup, data, member, training, batches)
 
     if setup.stopping is None:
-        area, score, improved, out_of_patience = jnp.nan, -loss, True, False
+        area, score, improved = jnp.float32(jnp.nan), -loss, jnp.bool_(True)
+        out_of_patience = jnp.bool_(False)
         finite = jnp.isfinite(loss + optax.tree.norm(params))
     else:
         batches = jnp.where(running, member.plan.validation, NONE)
@@ -101,9 +102,10 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
         out_of_patience = ~improved & (epoch - training.best_epoch >= setup.stopping.patience)
 
     best = training.params, training.best_epoch, training.best_score
+    best = _select(running & finite & improved, (params, epoch, score), best)
     this_epoch = running & (jnp.arange(len(training.loss)) == training.epochs)
     return Training(
-        *_select(running & finite & improved, (params, epoch, score), best),
+        *best,
         epochs=training.epochs + running,
         finished=~running | ~finite | out_of_patience | (epoch == len(training.loss)),
         diverged=training.diverged | (running & ~finite),

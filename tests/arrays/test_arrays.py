@@ -1,0 +1,128 @@
+"""From the table to arrays: what is laid out, fitted and batched."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pktjax
+from pktjax.arrays.attempts import NONE, UNKNOWN
+from pktjax.arrays.features import build_features
+from pktjax.arrays.histories import lay_out
+from pktjax.arrays.knowledge import code_sha256, match_vectors
+from pktjax.arrays.planning import Fold, prepare
+from pktjax.code import extract_paths
+from tests.examples import course
+
+STUDENTS = [f"s{i}" for i in range(24)]
+FOLDS = [Fold(STUDENTS[:12], STUDENTS[12:20]), Fold(STUDENTS[6:20], STUDENTS[:6])]
+
+
+def features_of(table, **options):
+    log = pktjax.read_log(table)
+    return build_features(log, log.attempts, ["paths"], pktjax.FeatureSettings(**options))
+
+
+@settings(deadline=None)
+@given(
+    st.lists(st.lists(st.integers(0, 8), min_size=1, max_size=14), min_size=1, max_size=4),
+    st.none() | st.integers(1, 6),
+)
+def test_each_attempt_is_scored_once_and_reads_its_latest_earlier_attempts(moments, context):
+    rows = [(f"s{i}", moment) for i, own in enumerate(moments) for moment in sorted(own)]
+    laid = lay_out(pd.DataFrame(rows, columns=["student", "moment"]), context)
+    starts = np.repeat(np.cumsum(laid.lengths) - laid.lengths, laid.lengths)
+    scored = np.flatnonzero(laid.weight)
+    assert list(laid.source[scored]) == list(range(len(rows)))
+    for row in scored:
+        student, moment = rows[laid.source[row]]
+        earlier = [i for i, other in enumerate(rows) if other[0] == student and other[1] < moment]
+        read = list(laid.source[starts[row] : starts[row] + laid.visible[row]])
+        assert read == earlier[len(earlier) - len(read) :]
+        if context is None or len(earlier) <= context:
+            assert read == earlier
+        else:
+            assert context // 2 < len(read) <= context
+        assert laid.weight[row] == np.float32(1 / sum(other[0] == student for other in rows))
+
+
+def test_a_vocabulary_holds_what_two_training_students_wrote():
+    table = course()
+    ready = prepare(features_of(table), FOLDS, seeds=[0], epochs=1)
+    for fold, vocabulary in zip(FOLDS, ready.vocabularies, strict=True):
+        tokens, paths = [], []
+        for student in fold.training:
+            code = table["code"][table["student"] == student].tolist()
+            parts = extract_paths(code, ["python"] * len(code)).parts
+            tokens += {*parts[:, 0], *parts[:, 2]}
+            paths += {*parts[:, 1]}
+        for kept, written in ((vocabulary.tokens, tokens), (vocabulary.paths, paths)):
+            assert set(kept) == {x for x in written if written.count(x) > 1} != set(written)
+        rates = table[table["student"].isin(fold.training)].groupby("problem")["correct"].mean()
+        assert list(ready.items[np.argsort(vocabulary.difficulty)]) == list(
+            rates.sort_values().index
+        )
+
+
+def test_path_ids_stand_for_the_paths_that_were_extracted():
+    features = features_of(course()).of_students(STUDENTS[:20])
+    ready = prepare(features, FOLDS, seeds=[0], epochs=1)
+    written = features.code.paths[features.table["code_row"]]
+    for fold, vocabulary in enumerate(ready.vocabularies):
+        attempts = ready.data.of_fold(fold)
+        np.testing.assert_array_equal(attempts.paths == NONE, written == NONE)
+        ids = attempts.path_table[attempts.paths[written != NONE]]
+        parts = features.code.parts[written[written != NONE]]
+        for column, known in enumerate([vocabulary.tokens, vocabulary.paths, vocabulary.tokens]):
+            id_of = {identity: number for number, identity in enumerate(known, start=2)}
+            assert list(ids[:, column]) == [id_of.get(x, UNKNOWN) for x in parts[:, column]]
+
+
+@pytest.mark.parametrize("context", [None, 3])
+def test_every_epoch_holds_each_training_student_once_in_batches_that_fit(context):
+    features = features_of(course(), context=context)
+    ready = prepare(features, FOLDS, seeds=[0, 1], batch_size=5, epochs=4)
+    laid = lay_out(features.of_students(STUDENTS[:20]).table, context)
+    owner = np.repeat(laid.students, laid.per_student)
+    for (fold, _), plan in ready.plans.items():
+        attempts = ready.data.of_fold(fold)
+        history = np.repeat(np.arange(len(owner)), attempts.lengths)
+        assert not np.array_equal(plan.training[0], plan.training[1])
+        parts = [(x, FOLDS[fold].training) for x in plan.training]
+        for batches, students in [*parts, (plan.validation, FOLDS[fold].validation)]:
+            assert sorted(batches[batches != NONE]) == list(np.flatnonzero(owner.isin(students)))
+            for batch in batches:
+                rows = np.isin(history, batch)
+                assert owner[batch[batch != NONE]].nunique() <= 5
+                assert rows.sum() <= ready.capacity.attempts
+                assert len(set(attempts.paths[rows].ravel()) - {NONE}) <= ready.capacity.paths
+
+
+def test_vectors_by_row_and_by_code_agree(tmp_path):
+    table = course(3)
+    log, codes = pktjax.read_log(table), list(table["code"].unique())
+    vectors = np.random.default_rng(0).normal(size=(len(codes), 4)).astype("f4")
+    np.savez(tmp_path / "v.npz", vectors=vectors, code_sha256=[*map(code_sha256, codes)])
+    np.save(tmp_path / "v.npy", vectors[table["code"].map(codes.index)])
+    for name in ("v.npz", "v.npy"):
+        matrix, rows = match_vectors(tmp_path / name, log, log.attempts)
+        np.testing.assert_array_equal(matrix[rows], vectors[log.attempts["code"].map(codes.index)])
+
+
+@pytest.mark.parametrize(
+    ("vectors", "message"),
+    [
+        (np.zeros((3, 4)), r"shape \(3, 4\)"),
+        (np.full((len(course(3)), 4), np.nan), "not finite. The first is row 0"),
+        ({"vectors": np.zeros((1, 4)), "code_sha256": np.array(["0"])}, "have no vector"),
+        ({"vectors": np.zeros((1, 4))}, "code_sha256"),
+        ("missing.npy", "cannot be read"),
+        (__file__, "not a whole .npy"),
+    ],
+    ids=range(6),
+)
+def test_unusable_vectors_are_refused(vectors, message):
+    log = pktjax.read_log(course(3))
+    with pytest.raises(pktjax.InputError, match=message):
+        match_vectors(vectors, log, log.attempts)
