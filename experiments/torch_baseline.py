@@ -100,6 +100,7 @@ class Network(nn.Module):
             width += settings.difficulty_width + KNOWLEDGE_WIDTH
         cell = nn.GRU if kind == "ECKT" else nn.LSTM
         self.recurrent = cell(width, settings.hidden, batch_first=True)
+        self.start = nn.Parameter(torch.zeros(settings.hidden))
         self.output = nn.Linear(settings.hidden, sizes.items)
 
     def forward(self, batch: Padded) -> Tensor:
@@ -110,7 +111,8 @@ class Network(nn.Module):
             inputs.append(self.encoder(batch.paths, inputs[0]))
         if self.difficulty:
             inputs += [self.difficulty(batch.difficulty), batch.knowledge]
-        states = nn.functional.pad(self.recurrent(torch.cat(inputs, -1))[0], (0, 0, 1, 0))
+        states = self.recurrent(torch.cat(inputs, -1))[0]
+        states = torch.cat([self.start.expand(len(states), 1, -1), states], 1)
         logits = self.output(states).take_along_dim(batch.visible[..., None], 1)
         return (logits * batch.items).sum(-1) / batch.items.sum(-1).clamp(min=1)
 
@@ -130,6 +132,7 @@ def as_state(params: Any) -> dict[str, Tensor]:
         "recurrent.bias_ih_l0": tracer["input_bias"],
         "recurrent.weight_hh_l0": tracer["state_kernel"].T,
         "recurrent.bias_hh_l0": tracer["state_bias"],
+        "start": tracer["start_state"],
         "output.weight": tracer["output_kernel"],
         "output.bias": tracer["output_bias"],
         "difficulty.weight": params["params"].get("difficulty_table"),

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pktjax.evaluation.fitting import fit as fit
     from pktjax.evaluation.fitting import predict as predict
     from pktjax.evaluation.splits import Seeds as Seeds
+    from pktjax.reading import Log as Log
     from pktjax.reading import inspect as inspect
     from pktjax.reading import read_log as read_log
     from pktjax.report.files import save_comparison as save_comparison
@@ -33,7 +34,7 @@ _EXPORTS = {
     "evaluation.demo": ["demo"],
     "evaluation.fitting": ["fit", "predict"],
     "evaluation.splits": ["Seeds"],
-    "reading": ["inspect", "read_log"],
+    "reading": ["Log", "inspect", "read_log"],
     "report.files": ["save_comparison", "save_predictions"],
     "report.saved_model": ["load_model", "save_model"],
     "simulation": ["simulate_course"],

@@ -31,7 +31,7 @@ class Attempts:
     """Histories in time order, one after another, followed by any amount of padding.
 
     A prediction for row `n` may read `items[n]`, `difficulty`, and the first `visible[n]` rows of
-    its own history. Ids are not checked on the device; `check_attempts` does it on the host.
+    its own history. JAX does not check that ids are in range; `pack_attempts` does.
     """
 
     sizes: Sizes = dataclasses.field(metadata={"static": True})

@@ -8,7 +8,8 @@ import pandas as pd
 from pktjax.arrays.attempts import NONE, RESERVED_IDS, Attempts, Sizes
 from pktjax.arrays.dataset import Dataset
 from pktjax.arrays.features import Features
-from pktjax.arrays.histories import Histories, first_of_run
+from pktjax.arrays.histories import Histories
+from pktjax.arrays.segments import first_of_run
 from pktjax.arrays.vocabulary import Vocabulary, encode_paths
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.arrays.segments import first_of_run, spread
+
 
 class Histories(NamedTuple):
     """`S` students, `B` histories and `N` rows. With no cap on context, a student is a history."""
@@ -47,16 +49,3 @@ def lay_out(table: pd.DataFrame, context: int | None) -> Histories:
         visible=((first + visible)[source] - starts[history]).clip(min=0).astype(np.int32),
         weight=(is_scored / np.bincount(student)[student[source]]).astype(np.float32),
     )
-
-
-def first_of_run(*keys: np.ndarray) -> np.ndarray:
-    """For each row, the first of the adjacent rows that equal it in every key."""
-    place = np.arange(len(keys[0]))
-    changed = np.any([key != np.roll(key, 1) for key in keys], axis=0)
-    return np.maximum.accumulate(np.where(changed, place, 0))
-
-
-def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For groups of these sizes laid end to end: each row's group, and its place in the group."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]

@@ -11,7 +11,8 @@ from pktjax.arrays.batches import Capacity
 from pktjax.arrays.dataset import Dataset, Plan
 from pktjax.arrays.encoding import encode, item_ids, round_up, sizes_for
 from pktjax.arrays.features import Features
-from pktjax.arrays.histories import Histories, lay_out, spread
+from pktjax.arrays.histories import Histories, lay_out
+from pktjax.arrays.segments import spread
 from pktjax.arrays.vocabulary import Vocabulary, fit_vocabulary, incidence
 
 

@@ -80,6 +80,7 @@ class Training:
     context: Annotated[
         int | None, _training(help="The most earlier attempts that a prediction reads.")
     ] = None
+    max_paths: Annotated[int, _training(help="The most paths kept of one submission.")] = 100
     no_paths_if_unparsable: Annotated[
         bool,
         _training("--no-paths-if-unparsable", help="As in the paper: broken code has no paths."),
@@ -96,7 +97,8 @@ class Training:
     def arguments(self) -> dict[str, Any]:
         """The arguments that `compare` and `fit` share."""
         paths = pktjax.PathSettings(
-            unparsable="no-paths" if self.no_paths_if_unparsable else "recover"
+            max_paths=self.max_paths,
+            unparsable="no-paths" if self.no_paths_if_unparsable else "recover",
         )
         return {
             "assignments": self.assignment,

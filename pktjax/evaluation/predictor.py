@@ -11,8 +11,9 @@ from pktjax.arrays.attempts import NONE, Sizes
 from pktjax.arrays.batches import Capacity
 from pktjax.arrays.encoding import encode, item_ids, round_up
 from pktjax.arrays.features import Features
-from pktjax.arrays.histories import first_of_run, lay_out
+from pktjax.arrays.histories import lay_out
 from pktjax.arrays.planning import Fold, Prepared, capacity_for, deal
+from pktjax.arrays.segments import first_of_run
 from pktjax.arrays.vocabulary import Vocabulary
 from pktjax.models.contract import Model, Params
 from pktjax.sweep import Outcome

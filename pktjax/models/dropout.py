@@ -34,7 +34,7 @@ def dropout_scale(salt: jax.Array, rate: jax.Array, ids: jax.Array, width: int) 
     for column in ids.astype(jnp.uint32).T:
         row = _mix(row + column)
     bits = _mix(row[:, None] ^ _mix(jnp.arange(1, width + 1, dtype=jnp.uint32)))
-    keep = (bits >> 8).astype(jnp.int32) >= (rate * 2**24).astype(jnp.int32)
+    keep = (bits >> 8).astype(jnp.int32) >= jnp.int32(rate * 2**24)
     return jnp.where(keep, 1 / (1 - rate), 0).astype(jnp.float32)
 
 

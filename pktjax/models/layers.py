@@ -71,7 +71,10 @@ class Tracer(Layer):
         kernel, bias = weight("state_kernel", self.hidden, gates), weight("state_bias", gates)
         outputs = run_recurrence(self.cell, kernel, bias, inputs, attempts)
 
-        state = outputs.at[attempts.latest_visible].get(mode="fill", fill_value=0)
+        # What a first attempt is predicted from; the papers' code learns it from its padding.
+        # With zeros it would be the output bias alone, which Adam barely moves before it stops.
+        start = self.param("start_state", nn.initializers.zeros, (self.hidden,), jnp.float32)
+        state = jnp.concatenate([outputs, start[None]])[attempts.latest_visible]
         kernel = _sum_of_rows(weight("output_kernel", items, self.hidden), attempts.items)
         bias = _sum_of_rows(weight("output_bias", items)[:, None], attempts.items)[:, 0]
         skills = jnp.sum(attempts.items != NONE, axis=1).clip(min=1).astype(state.dtype)

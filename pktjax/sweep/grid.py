@@ -101,7 +101,6 @@ def load_grid(grid: Grid | str | os.PathLike[str]) -> Grid:
 def grid_from(entries: Mapping[str, Any]) -> Grid:
     """A grid from flat entries, each a value or a list. Other names are settings of models."""
     lists = {name: x if isinstance(x, list) else [x] for name, x in entries.items()}
-    own: dict[str, Any] = {
-        name: (lists if name in _AXES else entries)[name] for name in entries if name in _RULES
-    }
+    own = {name: x for name, x in entries.items() if name in _RULES}
+    own |= {name: lists[name] for name in _AXES if name in lists}
     return Grid(**own, settings={name: x for name, x in lists.items() if name not in _RULES})

@@ -102,10 +102,13 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
         out_of_patience = ~improved & (epoch - training.best_epoch >= setup.stopping.patience)
 
     best = training.params, training.best_epoch, training.best_score
-    best = _select(running & finite & improved, (params, epoch, score), best)
+    keep = running & finite & improved
+    best_params, best_epoch, best_score = _select(keep, (params, epoch, score), best)
     this_epoch = running & (jnp.arange(len(training.loss)) == training.epochs)
     return Training(
-        *best,
+        params=best_params,
+        best_epoch=best_epoch,
+        best_score=best_score,
         epochs=training.epochs + running,
         finished=~running | ~finite | out_of_patience | (epoch == len(training.loss)),
         diverged=training.diverged | (running & ~finite),

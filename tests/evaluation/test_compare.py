@@ -64,7 +64,7 @@ def test_metrics_come_from_each_folds_predictions_of_every_test_attempt(comparis
         metrics = of_model(comparison.metrics, model).iloc[0]
         assert len(set(aucs)) == metrics["folds"] == 5
         assert (metrics["auc"], metrics["auc_std"]) == pytest.approx((np.mean(aucs), np.std(aucs)))
-        assert metrics["auc"] > 0.6
+        assert metrics["validation_auc"] > 0.6
 
 
 def test_fold_zero_chooses_and_the_choice_is_fixed(comparison):

@@ -43,7 +43,7 @@ def assert_causal(fitted, **reading):
     table = course(2, seed=3)
 
     @settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
-    @given(st.sampled_from(table.index), st.integers(0, 99))
+    @given(st.sampled_from(range(len(table))), st.integers(0, 99))
     def check(row, seed):
         rng, own = np.random.default_rng(seed), table["student"] == table["student"][row]
         past = own & (table["order"] < table["order"][row])

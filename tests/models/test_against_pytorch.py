@@ -22,7 +22,8 @@ def both(model, attempts, baseline_model=None):
 
     @jax.jit
     def run(attempts):
-        params = model.init(jax.random.key(0), attempts)
+        # Shifted, so that what starts at zero is tested too.
+        params = jax.tree.map(lambda x: x + 0.01, model.init(jax.random.key(0), attempts))
         gradient = jax.grad(batch_loss)(params, model, attempts, weight, None)
         return params, model.apply(params, attempts, None), gradient
 
