@@ -1,6 +1,7 @@
 """`compare`: the controlled protocol for several models, on each assignment of a log."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +16,13 @@ from pktjax.arrays.knowledge import Vectors
 from pktjax.errors import InputError
 from pktjax.evaluation import runs
 from pktjax.evaluation.predictor import predict_attempts
-from pktjax.evaluation.protocol import curves_table, describe, trainings_table, tune
+from pktjax.evaluation.protocol import (
+    count_trainings,
+    curves_table,
+    describe,
+    trainings_table,
+    tune,
+)
 from pktjax.evaluation.splits import (
     FEWEST_STUDENTS,
     TEST,
@@ -91,6 +98,9 @@ def compare(
     notes.say(*built.notes)
 
     with Workers(memory=memory, progress=progress) as workers:
+        for split, variant in itertools.product(split_of.values(), variants):
+            candidates = len(grid.candidates(variant))
+            progress.expect(count_trainings(candidates, len(folds_of(split)), workers))
         evaluate = partial(_evaluate, log, built, grid, seeds, validation_only, workers, notes)
         jobs = [partial(evaluate, name, split_of[name], v) for name in split_of for v in variants]
         results = runs.side_by_side(jobs, workers)

@@ -52,12 +52,9 @@ def tune(
                 if (candidate, 0) in outcomes and candidate != best:
                     outcomes[candidate, fold] = kept._replace(params=None)
 
-    all_at_once = len(candidates) * len(folds) <= min(workers.width, _MEMBERS_FOR_FREE)
-    if all_at_once or len(candidates) == 1:
-        workers.progress.expect(len(candidates) * len(folds))
+    if _all_at_once(len(candidates), len(folds), workers):
         run(candidates, range(len(folds)))
     else:
-        workers.progress.expect(len(candidates) + len(folds) - 1)
         run(candidates, range(1))
         if first_pick := leader():
             run([first_pick], range(1, len(folds)))
@@ -71,6 +68,15 @@ def tune(
     }
     reported = [*(outcomes[candidate, 0] for candidate in candidates), *final[1:]]
     return Tuned(winner, predictors, [outcome._replace(params=None) for outcome in reported])
+
+
+def count_trainings(candidates: int, folds: int, workers: Workers) -> int:
+    all_at_once = _all_at_once(candidates, folds, workers)
+    return candidates * folds if all_at_once else candidates + folds - 1
+
+
+def _all_at_once(candidates: int, folds: int, workers: Workers) -> bool:
+    return candidates == 1 or candidates * folds <= min(workers.width, _MEMBERS_FOR_FREE)
 
 
 def describe(candidate: Candidate | Trial) -> dict[str, Any]:
