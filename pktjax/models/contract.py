@@ -8,7 +8,7 @@ from pktjax.arrays.attempts import Attempts
 from pktjax.models.dropout import Dropout
 
 Params = Any  # nested dictionaries of arrays
-Need = Literal["paths", "difficulty", "knowledge", "dropout"]
+Need = Literal["paths", "knowledge", "dropout"]
 
 
 class Model(Protocol):

@@ -59,7 +59,7 @@ class ECKT(_ReadsCode):
     """
 
     difficulty_width: int = 32
-    needs: ClassVar[tuple[Need, ...]] = ("paths", "dropout", "difficulty", "knowledge")
+    needs: ClassVar[tuple[Need, ...]] = ("paths", "dropout", "knowledge")
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:
