@@ -16,6 +16,9 @@ class Capacity(NamedTuple):
     paths: int = 0  # distinct paths
 
 
+Capacities = tuple[Capacity, ...]  # rising; each costs a compilation
+
+
 class Batch(NamedTuple):
     attempts: Attempts
     weight: jax.Array  # [N] as in `Dataset`, and 0 for padding

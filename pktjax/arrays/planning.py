@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from pktjax.arrays.attempts import NONE
-from pktjax.arrays.batches import Capacity
+from pktjax.arrays.batches import Capacities, Capacity
 from pktjax.arrays.dataset import Dataset, Plan
 from pktjax.arrays.encoding import encode, item_ids, round_up, sizes_for
 from pktjax.arrays.features import Features
 from pktjax.arrays.histories import Histories, lay_out
 from pktjax.arrays.segments import spread
 from pktjax.arrays.vocabulary import Vocabulary, fit_vocabulary, incidence
+
+_ROWS_WORTH_A_COMPILATION = 2048
 
 
 class Fold(NamedTuple):
@@ -22,11 +24,11 @@ class Fold(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """All that a sweep needs. Every plan has one shape and fits `capacity`."""
+    """All that a sweep needs. Every plan has one shape and fits `capacities`."""
 
     data: Dataset
     plans: Mapping[tuple[int, int], Plan]  # by fold and seed
-    capacity: Capacity
+    capacities: Capacities
     items: pd.Index
     vocabularies: Sequence[Vocabulary]  # by fold
 
@@ -61,9 +63,8 @@ def prepare(
             training, stack([*training.values()]), stack([*validation.values()]), strict=True
         )
     }
-    needed = [capacity_for(data, fold, *plan) for (fold, _), plan in plans.items()]
-    capacity = Capacity(*(round_up(size) for size in np.max(needed, axis=0)))
-    return Prepared(data, plans, capacity, items, vocabularies)
+    sizes = [batch_sizes(data, fold, x) for (fold, _), plan in plans.items() for x in plan]
+    return Prepared(data, plans, capacities_for(np.concatenate(sizes)), items, vocabularies)
 
 
 def deal(histories: Histories, students: np.ndarray, batch_size: int) -> np.ndarray:
@@ -84,14 +85,28 @@ def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return stacked
 
 
-def capacity_for(data: Dataset, fold: int, *plans: np.ndarray) -> Capacity:
-    """The least capacity that holds each batch of these [..., B] arrays of histories."""
-    attempts = data.of_fold(fold)
-    batches = [plan.reshape(-1, plan.shape[-1]) for plan in plans]
-    rows = max(attempts.lengths[x].sum(axis=1, where=x != NONE).max() for x in batches)
-    if attempts.paths is None:
-        return Capacity(int(rows))
-    uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))
-    pieces = (piece for x in batches for piece in np.array_split(x, len(x) // 1024 + 1))
-    holds = (incidence(np.arange(len(x)), x, len(attempts.lengths)) for x in pieces)
-    return Capacity(int(rows), int(max(np.diff((x @ uses).indptr).max() for x in holds)))
+def batch_sizes(data: Dataset, fold: int, batches: np.ndarray) -> np.ndarray:
+    """[batches, 2] The attempts and the distinct paths in each of [..., B] lists of histories."""
+    attempts, batches = data.of_fold(fold), batches.reshape(-1, batches.shape[-1])
+    rows = attempts.lengths[batches].sum(axis=1, where=batches != NONE)
+    paths = np.zeros_like(rows)
+    if attempts.paths is not None:
+        uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))
+        pieces = np.array_split(batches, len(batches) // 1024 + 1)  # bounds the product's memory
+        holds = (incidence(np.arange(len(x)), x, len(attempts.lengths)) for x in pieces)
+        paths = np.concatenate([np.diff((x @ uses).indptr) for x in holds])
+    return np.stack([rows, paths], axis=1)
+
+
+def capacities_for(sizes: np.ndarray, steps: int = 16) -> Capacities:
+    """As a rule, one capacity that holds every batch.
+
+    Where a few very long histories would make most batches mostly padding, those get another.
+    """
+    largest = Capacity(*(round_up(size, steps) for size in sizes.max(axis=0)))
+    small = sizes[:, 0] <= largest.attempts / 3
+    if largest.attempts < _ROWS_WORTH_A_COMPILATION or small[sizes[:, 0] > 0].mean() <= 0.5:
+        return (largest,)
+    # Rounding up must not let a batch into a capacity that lacks room for its paths.
+    fitting = sizes[:, 0] <= round_up(sizes[small, 0].max(), steps)
+    return *capacities_for(sizes[fitting], steps), largest

@@ -32,7 +32,7 @@ from pktjax.evaluation.splits import (
     folds_of,
 )
 from pktjax.models.contract import Model, flaws_of, needs_of
-from pktjax.models.registry import MODELS, Variant, settings_of
+from pktjax.models.registry import MODELS, Variant, settings_of, variant_of
 from pktjax.progress import Progress
 from pktjax.reading import Log
 from pktjax.sweep import Workers
@@ -53,9 +53,19 @@ class Comparison(NamedTuple):
     run: dict[str, Any]
 
 
+class _Result(NamedTuple):
+    """One model on one assignment."""
+
+    assignment: str
+    model: str
+    tables: list[pd.DataFrame]  # its part of metrics, predictions, trainings and curves
+    winner: dict[str, Any] | None
+    flaws: list[str]
+
+
 def compare(
     data: runs.Data,
-    models: str | Sequence[str | Variant | Model] = ("dkt", "code-dkt"),
+    models: str | Sequence[str | Model] = ("dkt", "code-dkt"),
     *,
     assignments: str | Sequence[str] | None = None,
     pool: bool = False,
@@ -105,22 +115,18 @@ def compare(
         jobs = [partial(evaluate, name, split_of[name], v) for name in split_of for v in variants]
         results = runs.side_by_side(jobs, workers)
 
-    metrics, predictions, trainings, curves = (
-        pd.concat(tables, ignore_index=True)
-        for tables in zip(*(x[0] for x in results), strict=True)
+    metrics, predictions, trainings, curves = map(
+        runs.joined, zip(*(result.tables for result in results), strict=True)
     )
-    flaws = {
-        flaw for cell in metrics.get("flaws", []) if pd.notna(cell) for flaw in cell.split(";")
+    settings = {
+        variant.name: {
+            x.assignment: x.winner for x in results if x.model == variant.name and x.winner
+        }
+        for variant in variants
     }
-    settings: dict[str, dict[str, dict[str, Any]]] = {variant.name: {} for variant in variants}
-    for (_, winner), name, model in zip(
-        results, metrics["assignment"], metrics["model"], strict=True
-    ):
-        if winner:
-            settings[model][name] = winner
     run = runs.record(
         log,
-        flaws,
+        (flaw for result in results for flaw in result.flaws),
         notes,
         command="compare",
         seeds=dataclasses.asdict(seeds),
@@ -138,9 +144,9 @@ def compare(
     return Comparison(metrics, predictions, split_table, trainings, curves, settings, run)
 
 
-def _variants(models: str | Sequence[str | Variant | Model], grid: Grid) -> list[Variant]:
+def _variants(models: str | Sequence[str | Model], grid: Grid) -> list[Variant]:
     named = [x for x in models.split(",") if x.strip()] if isinstance(models, str) else models
-    variants = [runs.as_variant(model) for model in named]
+    variants = [variant_of(model) for model in named]
     names = [variant.name for variant in variants]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name at least one model, and each only once, not {names}.")
@@ -191,8 +197,7 @@ def _evaluate(
     assignment: str,
     splits: pd.Series,
     variant: Variant,
-) -> tuple[list[pd.DataFrame], dict[str, Any] | None]:
-    """One assignment and model: its part of each table, and its winning settings."""
+) -> _Result:
     label, folds = f"{assignment} {variant.name}", folds_of(splits)
     features = features.where(features.table["group"] == assignment).only(needs_of(variant.model))
     candidates = grid.candidates(variant)
@@ -242,7 +247,8 @@ def _evaluate(
         for x in tables
     ]
     schedule = {x: getattr(grid, x) for x in ("batch_size", "max_epochs", "patience", "least_gain")}
-    return [runs.marked(x, log.simulated, flaws) for x in named], winner and winner | schedule
+    marked = [runs.marked(x, log.simulated, flaws) for x in named]
+    return _Result(assignment, variant.name, marked, winner and winner | schedule, flaws)
 
 
 def _auc(predictions: pd.DataFrame) -> float:

@@ -16,7 +16,7 @@ from pktjax.evaluation.predictor import Predictor, predict_attempts, predictor_f
 from pktjax.evaluation.protocol import describe
 from pktjax.evaluation.splits import Seeds, hold_out
 from pktjax.models.contract import Model, flaws_of, needs_of
-from pktjax.models.registry import Variant, with_settings
+from pktjax.models.registry import Variant, variant_of, with_settings
 from pktjax.progress import Progress
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.grid import Grid, grid_from
@@ -40,7 +40,7 @@ class Predictions(NamedTuple):
 
 def fit(
     data: runs.Data,
-    model: str | Variant | Model = "dkt",
+    model: str | Model = "dkt",
     *,
     assignments: str | Sequence[str] | None = None,
     pool: bool = False,
@@ -64,7 +64,7 @@ def fit(
 
     The other arguments are as in `compare`.
     """
-    variant, seeds, progress = runs.as_variant(model), seeds or Seeds(), progress or Progress()
+    variant, seeds, progress = variant_of(model), seeds or Seeds(), progress or Progress()
     if epochs is not None and epochs < 1:
         raise InputError(f"The number of epochs must be at least 1, not {epochs}.")
     given = {
@@ -127,7 +127,8 @@ def predict(
     if unknown := set(table["group"].unique()) - fitted.predictors.keys():
         raise InputError(
             f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
-            f"{', '.join(fitted.predictors)}. Choose among those with --assignment."
+            f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
+            "them in the log's `assignment` column."
         )
     needs = needs_of(next(iter(fitted.predictors.values())).model)
     built = build_features(log, table, needs, fitted.features, vectors)

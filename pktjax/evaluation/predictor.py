@@ -8,11 +8,10 @@ import pandas as pd
 from scipy.special import expit
 
 from pktjax.arrays.attempts import NONE, Sizes
-from pktjax.arrays.batches import Capacity
-from pktjax.arrays.encoding import encode, item_ids, round_up
+from pktjax.arrays.encoding import encode, item_ids
 from pktjax.arrays.features import Features
 from pktjax.arrays.histories import lay_out
-from pktjax.arrays.planning import Fold, Prepared, capacity_for, deal
+from pktjax.arrays.planning import Fold, Prepared, batch_sizes, capacities_for, deal
 from pktjax.arrays.segments import first_of_run
 from pktjax.arrays.vocabulary import Vocabulary
 from pktjax.models.contract import Model, Params
@@ -71,14 +70,9 @@ def _apply(predictor: Predictor, features: Features, ids: np.ndarray) -> np.ndar
     histories = lay_out(features.table, features.settings.context)
     data = encode(features, histories, ids, [predictor.vocabulary], predictor.sizes)
     batches = deal(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
-    capacity = Capacity(*(round_up(size, steps=1) for size in capacity_for(data, 0, batches)))
-    logits, weight, rows = jax.device_get(
-        _predict_logits(predictor.model, capacity, predictor.params, data, 0, batches)
-    )
-    scored = weight > 0
-    p_correct = np.empty(len(features.table))
-    p_correct[histories.source[rows[scored]]] = expit(logits[scored].astype(np.float64))
-    return p_correct
+    capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
+    logits, _ = _predict_logits(predictor.model, capacities, predictor.params, data, 0, batches)
+    return expit(np.asarray(logits, np.float64)[histories.weight > 0])
 
 
 def _situation(table: pd.DataFrame) -> np.ndarray:

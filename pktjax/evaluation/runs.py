@@ -11,8 +11,6 @@ import jax
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.models.contract import Model
-from pktjax.models.registry import Variant, variant_named
 from pktjax.progress import Progress
 from pktjax.reading import Log, read_log
 from pktjax.sweep import Workers
@@ -42,12 +40,6 @@ def open_log(data: Data, notes: Notes) -> Log:
     log = data if isinstance(data, Log) else read_log(data)
     notes.say(*log.notes, *(f"Rows set aside, {why}: {n:,}." for why, n in log.set_aside.items()))
     return log
-
-
-def as_variant(model: str | Variant | Model) -> Variant:
-    if isinstance(model, str):
-        return variant_named(model)
-    return model if isinstance(model, Variant) else Variant(type(model).__name__, model)
 
 
 def select(log: Log, assignments: str | Iterable[str] | None, pool: bool) -> pd.DataFrame:
@@ -93,6 +85,13 @@ def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict
         "device": {"platform": device.platform, "kind": device.device_kind},
         "versions": {"python": platform.python_version()} | {x: version(x) for x in packages},
     }
+
+
+def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenates tables, and keeps whole numbers whole where some tables lack the column."""
+    table = pd.concat(tables, ignore_index=True)
+    whole = [name for name in table if all(x[name].dtype.kind == "i" for x in tables if name in x)]
+    return table.astype({name: "Int64" for name in whole if table[name].hasnans})
 
 
 def marked(table: pd.DataFrame, simulated: bool, flaws: Iterable[str]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from pktjax.arrays.attempts import NONE, Attempts
 from pktjax.models.recurrence import Cell, run_recurrence
-from pktjax.models.rows import map_rows, on_cpu
+from pktjax.models.rows import map_rows, on_cpu, read_rows
 
 
 class Layer(nn.Module):
@@ -38,7 +38,7 @@ def _sum_of_products(weights: Any, features: Sequence[jax.Array]) -> jax.Array:
 
 def _sum_of_rows(table: jax.Array, ids: jax.Array) -> jax.Array:
     """[N, D] The product of multi-hot rows, given as [N, K] ids, with `table`."""
-    first, *others = (jnp.where((slot != NONE)[:, None], table[slot], 0) for slot in ids.T)
+    first, *others = (read_rows(table, slot) for slot in ids.T)
     return sum(others, start=first)
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from pktjax.arrays.attempts import Attempts
-from pktjax.models.rows import longest_in_sweep, on_cpu, sum_blocks
+from pktjax.models.rows import longest_in_sweep, on_cpu, read_rows, sum_blocks
 
 
 class Cell(NamedTuple):
@@ -101,12 +101,8 @@ def _schedule(attempts: Attempts, lanes: int) -> _Schedule:
 def _rows_at(schedule: _Schedule, lanes: int, tick: jax.Array) -> tuple[jax.Array, jax.Array]:
     size = len(schedule.rows)
     slots = jnp.where(tick < schedule.ticks, tick + schedule.ticks * jnp.arange(lanes), size)
-    rows = _read(schedule.rows, slots, size)
-    return rows, _read(schedule.previous, rows, size)
-
-
-def _read(array: jax.Array, rows: jax.Array, absent: int = 0) -> jax.Array:
-    return array.at[rows].get(mode="fill", fill_value=absent, wrap_negative_indices=False)
+    rows = read_rows(schedule.rows, slots, size)
+    return rows, read_rows(schedule.previous, rows, size)
 
 
 def _store(array: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
@@ -131,9 +127,9 @@ def _forward(
     def step(tick: jax.Array, buffers: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         states, from_states = buffers
         rows, previous = _rows_at(schedule, lanes, tick)
-        state = _read(states, previous)
+        state = read_rows(states, previous)
         from_state = state[:, :width] @ kernel + bias
-        state = cell.step(_read(inputs, rows), from_state, state)
+        state = cell.step(read_rows(inputs, rows), from_state, state)
         return _store(states, rows, state), _store(from_states, rows, from_state)
 
     empty = jnp.zeros((len(inputs), cell.states * width), inputs.dtype), jnp.zeros_like(inputs)
@@ -153,9 +149,12 @@ def _backward(cell: Cell, lanes: int, saved: Any, d_outputs: jax.Array) -> tuple
         d_states, d_inputs, d_from_states = buffers
         rows, previous = _rows_at(schedule, lanes, ticks - 1 - done)
         _, pull_back = jax.vjp(
-            cell.step, _read(inputs, rows), _read(from_states, rows), _read(states, previous)
+            cell.step,
+            read_rows(inputs, rows),
+            read_rows(from_states, rows),
+            read_rows(states, previous),
         )
-        d_input, d_from_state, d_state = pull_back(_read(d_states, rows))
+        d_input, d_from_state, d_state = pull_back(read_rows(d_states, rows))
         d_state += widen(d_from_state @ transposed)
         return (
             d_states.at[previous].add(d_state, mode="drop", wrap_negative_indices=False),
@@ -171,7 +170,7 @@ def _backward(cell: Cell, lanes: int, saved: Any, d_outputs: jax.Array) -> tuple
 
     def add_block(totals: Any, start: jax.Array, is_new: jax.Array) -> Any:
         previous = lax.dynamic_slice_in_dim(schedule.previous, start, block)
-        outputs = lax.optimization_barrier(_read(states[:, :width], previous).T)
+        outputs = lax.optimization_barrier(read_rows(states[:, :width], previous).T)
         d_block = lax.dynamic_slice_in_dim(d_from_states, start, block) * is_new[:, None]
         return totals[0] + outputs @ d_block, totals[1] + is_new.astype(d_block.dtype) @ d_block
 

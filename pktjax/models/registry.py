@@ -39,6 +39,22 @@ def variant_named(name: str) -> Variant:
     return Variant("+".join([base, *options]), with_settings(model, settings), frozenset(settings))
 
 
+def variant_of(model: str | Model) -> Variant:
+    """For an object, the name spells out and pins what differs from the built-in settings."""
+    if isinstance(model, str):
+        return variant_named(model)
+    if (base := built_in_name(model)) is None:
+        return Variant(type(model).__name__, model)
+    usual = settings_of(MODELS[base])
+    changed = {name: x for name, x in settings_of(model).items() if x != usual[name]}
+    options = (name if x is True else f"{name}={x}" for name, x in changed.items())
+    return variant_named("+".join([base, *options]))
+
+
+def built_in_name(model: Model) -> str | None:
+    return next((name for name, x in MODELS.items() if type(x) is type(model)), None)
+
+
 def settings_of(model: Any) -> dict[str, Any]:
     """A model's static settings: its dataclass fields that hold plain values."""
     fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()

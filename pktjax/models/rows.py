@@ -35,6 +35,13 @@ def _maximum_over_members(_size: int, _batched: Any, steps: jax.Array) -> tuple[
     return longest_in_sweep(steps.max(axis=0)), False
 
 
+def read_rows(array: jax.Array, rows: jax.Array, absent: int = 0) -> jax.Array:
+    """`array[rows]`, with `absent` for any row that is negative or past the end."""
+    return (
+        jnp.asarray(array).at[rows].get(mode="fill", fill_value=absent, wrap_negative_indices=False)
+    )
+
+
 def map_rows(function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int) -> Any:
     """Computes `function(shared, rows)` for the first `count` rows, and zeros for the rest.
 

@@ -16,9 +16,8 @@ from pktjax.code import PathSettings
 from pktjax.errors import InputError
 from pktjax.evaluation.fitting import FittedModel
 from pktjax.evaluation.predictor import Predictor
-from pktjax.evaluation.runs import as_variant
 from pktjax.models.contract import Model
-from pktjax.models.registry import MODELS, settings_of, with_settings
+from pktjax.models.registry import MODELS, built_in_name, settings_of, variant_of, with_settings
 from pktjax.report.files import Where, model_files, read_json, write_files
 
 FORMAT_VERSION = 1
@@ -36,7 +35,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
     description = {
         "format_version": FORMAT_VERSION,
         "name": fitted.name,
-        "built_in": next((name for name, x in MODELS.items() if type(x) is type(model)), None),
+        "built_in": built_in_name(model),
         "pooled": fitted.pooled,
         "features": dataclasses.asdict(fitted.features),
         "knowledge_width": fitted.knowledge_width,
@@ -73,7 +72,7 @@ def load_model(folder: Where, model: str | Model | None = None) -> FittedModel:
                 f"{folder}: holds your own model, {description['name']!r}. Name it again with "
                 "--model (model= in Python) to let pktjax run its code."
             )
-        base = as_variant(model).model
+        base = variant_of(model).model
         arrays = unflatten_dict(safetensors.numpy.load(tensors), sep="/")
         features = description["features"]
         return FittedModel(

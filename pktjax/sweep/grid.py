@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pktjax.errors import InputError
 from pktjax.models.contract import Model, needs_of
 from pktjax.models.registry import Variant, settings_of, with_settings
@@ -46,15 +48,15 @@ class Grid:
     least_gain: float = Stopping().least_gain
 
     def __post_init__(self) -> None:
+        for name in _AXES:
+            object.__setattr__(self, name, _listed(name, getattr(self, name)))
+        object.__setattr__(self, "settings", {k: _listed(k, x) for k, x in self.settings.items()})
         for name, (allows, wanted) in _RULES.items():
             for value in getattr(self, name) if name in _AXES else [getattr(self, name)]:
                 if isinstance(value, bool) or not (
                     isinstance(value, int | float) and allows(value)
                 ):
                     raise InputError(f"{name} must be {wanted}, not {value!r}.")
-        for name, values in {**{x: getattr(self, x) for x in _AXES}, **self.settings}.items():
-            if not values:
-                raise InputError(f"{name} lists no values.")
 
     @property
     def stopping(self) -> Stopping:
@@ -70,6 +72,14 @@ class Grid:
         dropout = self.dropout if "dropout" in needs_of(variant.model) else [0.0]
         combinations = itertools.product(models, self.learning_rate, dropout)
         return [Candidate(*combination) for combination in dict.fromkeys(combinations)]
+
+
+def _listed(name: str, values: Any) -> tuple[Any, ...]:
+    """One value or several, Python's or NumPy's, as a tuple of plain values."""
+    listed = np.atleast_1d(np.array(values, object))
+    if not len(listed):
+        raise InputError(f"{name} lists no values.")
+    return tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
 
 
 GRIDS = {
@@ -100,7 +110,5 @@ def load_grid(grid: Grid | str | os.PathLike[str]) -> Grid:
 
 def grid_from(entries: Mapping[str, Any]) -> Grid:
     """A grid from flat entries, each a value or a list. Other names are settings of models."""
-    lists = {name: x if isinstance(x, list) else [x] for name, x in entries.items()}
     own = {name: x for name, x in entries.items() if name in _RULES}
-    own |= {name: lists[name] for name in _AXES if name in lists}
-    return Grid(**own, settings={name: x for name, x in lists.items() if name not in _RULES})
+    return Grid(**own, settings={name: x for name, x in entries.items() if name not in _RULES})

@@ -69,7 +69,7 @@ def sweep(
     def submit(model: Model) -> list:
         alike = by_model[model]
         members = [member_of(trial, prepared) for trial in alike]
-        setup = Setup(model, prepared.capacity, stopping)
+        setup = Setup(model, prepared.capacities, stopping)
         workers.check_running()
         program = compile_program(setup, data, members, workers.width, workers.memory)
         run = partial(_run_group, program, data, workers, label)

@@ -1,5 +1,6 @@
 """One training, as a pure function."""
 
-from pktjax.training.loop import Member, Setup, Stopping, Training, predict_logits, train
+from pktjax.training.loop import Member, Setup, Stopping, Training, train
+from pktjax.training.passes import predict_logits
 
 __all__ = ["Member", "Setup", "Stopping", "Training", "predict_logits", "train"]

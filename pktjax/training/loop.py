@@ -1,18 +1,19 @@
 """Adam with early stopping. `Setup` is static; all else is traced, so `vmap` makes it a sweep."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
 
-from pktjax.arrays.attempts import NONE, Array, Attempts
-from pktjax.arrays.batches import Capacity, take_batch
+from pktjax.arrays.attempts import NONE, Array
+from pktjax.arrays.batches import Capacities, take_batch
 from pktjax.arrays.dataset import Dataset, Plan
 from pktjax.metrics import auc
 from pktjax.models.contract import Model, Params
 from pktjax.models.dropout import Dropout
+from pktjax.training.passes import descend, predict_logits, weighted_loss
 
 
 class Stopping(NamedTuple):
@@ -26,7 +27,7 @@ class Setup(NamedTuple):
     """What changes the compiled program."""
 
     model: Model
-    capacity: Capacity
+    capacities: Capacities
     stopping: Stopping | None  # None runs every epoch of the plan and keeps the last
 
 
@@ -66,7 +67,7 @@ def train(setup: Setup, data: Dataset, member: Member) -> Training:
 
 
 def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
-    batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacity)
+    batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacities[-1])
     params = setup.model.init(_key(member), batch.attempts)
     curve = jnp.full(len(member.plan.training), jnp.nan, jnp.float32)
     return Training(
@@ -88,7 +89,16 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
     epoch, running = training.epochs + 1, ~training.finished
     # A finished member gets empty batches, so it costs its group no recurrent steps.
     batches = jnp.where(running, member.plan.training[training.epochs], NONE)
-    params, optimizer, loss = _descend(setup, data, member, training, batches)
+    (params, optimizer), loss = descend(
+        setup.model,
+        setup.capacities,
+        optax.adam(member.learning_rate),
+        Dropout(_key(member), member.dropout),
+        (training.latest_params, training.optimizer),
+        data,
+        member.fold,
+        batches,
+    )
 
     if setup.stopping is None:
         area, score, improved = jnp.float32(jnp.nan), -loss, jnp.bool_(True)
@@ -103,7 +113,7 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
 
     best = training.params, training.best_epoch, training.best_score
     keep = running & finite & improved
-    best_params, best_epoch, best_score = _select(keep, (params, epoch, score), best)
+    best_params, best_epoch, best_score = optax.tree.where(keep, (params, epoch, score), best)
     this_epoch = running & (jnp.arange(len(training.loss)) == training.epochs)
     return Training(
         params=best_params,
@@ -119,64 +129,13 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
     )
 
 
-def predict_logits(
-    model: Model, capacity: Capacity, params: Params, data: Dataset, fold: Array, batches: Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Applies `model` to [batches, B] histories, without dropout.
-
-    Returns:
-        Three flat arrays: logits, their weights (0 for what is not scored), and their rows.
-    """
-
-    def predict(histories: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        batch = take_batch(data, fold, histories, capacity)
-        return model.apply(params, batch.attempts, None), batch.weight, batch.rows
-
-    return jax.tree.map(jnp.ravel, lax.map(predict, batches))
-
-
-def batch_loss(
-    params: Params, model: Model, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
-) -> jax.Array:
-    """With `Dataset`'s weights: each student's mean cross-entropy, summed over the batch."""
-    return _weighted_loss(model.apply(params, attempts, dropout), attempts.correct, weight)
-
-
-def _weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> jax.Array:
-    losses = optax.sigmoid_binary_cross_entropy(logits, correct.astype(logits.dtype))
-    return jnp.sum(weight * losses, dtype=jnp.float32)
-
-
-def _descend(
-    setup: Setup, data: Dataset, member: Member, training: Training, batches: jax.Array
-) -> tuple[Params, optax.OptState, jax.Array]:
-    adam = optax.adam(member.learning_rate)
-
-    def step(state: Any, histories: jax.Array) -> tuple[Any, Any]:
-        params, optimizer = state
-        attempts, weight, _ = take_batch(data, member.fold, histories, setup.capacity)
-        key = jax.random.fold_in(_key(member), optax.tree.get(optimizer, "count"))
-        loss, gradient = jax.value_and_grad(batch_loss)(
-            params, setup.model, attempts, weight, Dropout(key, member.dropout)
-        )
-        updates, optimizer = adam.update(gradient, optimizer)
-        stepped = optax.apply_updates(params, updates), optimizer
-        # Adam moves even on a zero gradient, so an empty batch must be skipped.
-        return _select(attempts.count > 0, stepped, state), jnp.stack([loss, weight.sum()])
-
-    state, sums = lax.scan(step, (training.latest_params, training.optimizer), batches)
-    loss, students = sums.sum(axis=0)
-    return *state, loss / students
-
-
 def _validate(
     setup: Setup, params: Params, data: Dataset, fold: Array, batches: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The AUC, and the score to stop on."""
-    logits, weight, rows = predict_logits(setup.model, setup.capacity, params, data, fold, batches)
-    correct = data.attempts.correct[rows]
-    area = auc(logits, correct, weight > 0)
-    loss = _weighted_loss(logits, correct, weight) / weight.sum()
+    logits, weight = predict_logits(setup.model, setup.capacities, params, data, fold, batches)
+    area = auc(logits, data.attempts.correct, weight > 0)
+    loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum()
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)
 
 
@@ -184,7 +143,3 @@ def _key(member: Member) -> jax.Array:
     """Never from a member's place in its group, so that results survive regrouping."""
     words = jnp.array([member.seed, member.fold], jnp.uint32)
     return jax.random.wrap_key_data(words, impl="threefry2x32")
-
-
-def _select(condition: jax.Array, chosen: Any, otherwise: Any) -> Any:
-    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), chosen, otherwise)

@@ -11,7 +11,7 @@ from pktjax.arrays.attempts import NONE, UNKNOWN
 from pktjax.arrays.features import build_features
 from pktjax.arrays.histories import lay_out
 from pktjax.arrays.knowledge import code_sha256, match_vectors
-from pktjax.arrays.planning import Fold, prepare
+from pktjax.arrays.planning import Fold, capacities_for, prepare
 from pktjax.code import extract_paths
 from tests.examples import course
 
@@ -95,8 +95,26 @@ def test_every_epoch_holds_each_training_student_once_in_batches_that_fit(contex
             for batch in batches:
                 rows = np.isin(history, batch)
                 assert owner[batch[batch != NONE]].nunique() <= 5
-                assert rows.sum() <= ready.capacity.attempts
-                assert len(set(attempts.paths[rows].ravel()) - {NONE}) <= ready.capacity.paths
+                assert rows.sum() <= ready.capacities[-1].attempts
+                assert len(set(attempts.paths[rows].ravel()) - {NONE}) <= ready.capacities[-1].paths
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 900) | st.integers(1, 10**5), st.integers(0, 10**4)), min_size=1
+    )
+)
+def test_the_first_capacity_with_room_for_a_batchs_attempts_has_room_for_its_paths(sizes):
+    capacities = capacities_for(np.array(sizes))
+    for attempts, paths in sizes:
+        assert all(paths <= x.paths for x in capacities if attempts <= x.attempts)
+        assert attempts <= capacities[-1].attempts
+
+
+def test_one_very_long_history_does_not_widen_the_other_batches():
+    usual = np.array([[500, 0]] * 60)
+    assert [x.attempts for x in capacities_for(usual)] == [512]
+    assert [x.attempts for x in capacities_for(np.vstack([usual, [20_400, 0]]))] == [512, 20_480]
 
 
 def test_vectors_by_row_and_by_code_agree(tmp_path):

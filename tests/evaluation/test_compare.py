@@ -157,6 +157,7 @@ def test_a_grid_file(tmp_path):
     (tmp_path / "g.toml").write_text("learning_rate = 0.1\nhidden = [4, 8]\npatience = 3")
     expected = pktjax.Grid(learning_rate=[0.1], settings={"hidden": [4, 8]}, patience=3)
     assert load_grid(tmp_path / "g.toml") == expected
+    assert pktjax.Grid(0.1, settings={"hidden": np.array([4, 8])}, patience=3) == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from pktjax import InputError
 from pktjax.models import DKT, ECKT, CodeDKT, Dropout
 from pktjax.models.dropout import dropout_scale, salt_of
-from pktjax.models.registry import variant_named
+from pktjax.models.registry import variant_named, variant_of
 from pktjax.models.rows import map_rows
 from tests.examples import pack, random_histories, shrink
 
@@ -103,6 +103,7 @@ def test_eckt_without_vectors_says_so():
 def test_a_name_gives_its_variant():
     variant = variant_named("Code-DKT+w0+axis=time+embedding=50")
     assert variant.model == CodeDKT(axis="time", w0=True, embedding=50)
+    assert variant_of(variant.model) == variant._replace(name="code-dkt+axis=time+w0+embedding=50")
     assert variant.pinned == {"w0", "axis", "embedding"}
     assert (variant.model.flaws, variant_named("code-dkt").model.flaws) == (("time-softmax",), ())
 

@@ -12,7 +12,7 @@ import pktjax
 from experiments import torch_baseline
 from pktjax.arrays.batches import Capacity
 from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import Fold, prepare
+from pktjax.arrays.planning import Fold, batch_sizes, prepare
 from pktjax.models import DKT, CodeDKT
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.groups import compile_program
@@ -36,8 +36,8 @@ def prepared():
     return prepare(features, FOLDS, seeds=[0, 1], batch_size=4, epochs=12)
 
 
-def alone(trial, stopping=STOPPING, capacity=None):
-    setup = Setup(trial.model, capacity or prepared().capacity, stopping)
+def alone(trial, stopping=STOPPING, capacities=None):
+    setup = Setup(trial.model, capacities or prepared().capacities, stopping)
     return jax.device_get(train_alone(setup, prepared().data, member_of(trial, prepared())))
 
 
@@ -50,7 +50,7 @@ def distance(params, others):
 def test_a_training_follows_pytorchs_and_keeps_the_same_best_epoch(name, fold):
     trial, data = Trial(MODELS[name], 0.03, 0.0, fold, seed=0), prepared().data
     ours, member = alone(trial), member_of(trial, prepared())
-    setup = Setup(trial.model, prepared().capacity, STOPPING)
+    setup = Setup(trial.model, prepared().capacities, STOPPING)
     start = jax.jit(start_training, static_argnums=0)(setup, data, member)
 
     network = torch_baseline.Network(data.attempts.sizes, trial.model)
@@ -98,10 +98,13 @@ def test_a_sweeps_members_equal_single_trainings_and_divergence_harms_no_other(w
     assert len({len(outcomes[trial].loss) for trial in trials}) > 1
 
 
-def test_spare_capacity_changes_nothing_even_with_dropout():
-    trial, tight = Trial(MODELS["code-dkt"], 0.03, 0.4, 0, 0), prepared().capacity
-    roomy = Capacity(tight.attempts + 150, tight.paths + 300)
-    np.testing.assert_allclose(alone(trial).loss, alone(trial, capacity=roomy).loss, atol=1e-4)
+def test_the_capacities_change_nothing_even_with_dropout():
+    trial, (tight,) = Trial(MODELS["code-dkt"], 0.03, 0.4, 0, 0), prepared().capacities
+    sizes = batch_sizes(prepared().data, 0, prepared().plans[0, 0].training[0])
+    middle = int(np.median(sizes[:, 0]))
+    assert middle < sizes[:, 0].max()
+    others = Capacity(middle, tight.paths), Capacity(tight.attempts + 150, tight.paths + 300)
+    np.testing.assert_allclose(alone(trial).loss, alone(trial, capacities=others).loss, atol=1e-4)
 
 
 def test_without_stopping_every_epoch_runs_and_the_last_is_kept():
@@ -113,7 +116,7 @@ def test_without_stopping_every_epoch_runs_and_the_last_is_kept():
 
 
 def test_a_group_shrinks_to_the_memory_there_is():
-    setup = Setup(MODELS["dkt"], prepared().capacity, STOPPING)
+    setup = Setup(MODELS["dkt"], prepared().capacities, STOPPING)
     members = [member_of(Trial(setup.model, 0.01, 0, 0, 0), prepared())] * 2
     whole = compile_program(setup, prepared().data, members, 64, 1e12)
     part = compile_program(setup, prepared().data, members, 64, whole.memory - 1)
