@@ -21,22 +21,20 @@ from pktjax.models import CodeDKT
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.training import Stopping
 
-MODEL = CodeDKT(axis="paths")
-
 
 def validation_aucs(
-    log: pktjax.Log, table: pd.DataFrame, seeds: range, rate: float
+    log: pktjax.Log, table: pd.DataFrame, model: CodeDKT, seeds: range, rate: float
 ) -> pd.DataFrame:
-    features = build_features(log, table, MODEL.needs, pktjax.FeatureSettings())
+    features = build_features(log, table, model.needs, pktjax.FeatureSettings())
     prepared = prepare(features, folds_of(draw_splits(table, pktjax.Seeds())), seeds=seeds)
-    trials = [Trial(MODEL, LEARNING_RATE, rate, fold, seed) for fold, seed in prepared.plans]
+    trials = [Trial(model, LEARNING_RATE, rate, fold, seed) for fold, seed in prepared.plans]
     with Workers() as workers:
         ours = {x.trial: x.best_auc for x in sweep(prepared, trials, Stopping(), workers)}
 
     device, rows = "cuda" if torch.cuda.is_available() else "cpu", []
     for trial in trials:
         torch.manual_seed(trial.seed)
-        network = torch_baseline.Network(prepared.data.attempts.sizes, MODEL, rate).to(device)
+        network = torch_baseline.Network(prepared.data.attempts.sizes, model, rate).to(device)
         data = torch_baseline.pad(prepared.data.of_fold(trial.fold), device)
         plan = prepared.plans[trial.fold, trial.seed]
         curve = torch_baseline.train(network, data, plan, LEARNING_RATE, *Stopping())
@@ -50,13 +48,15 @@ def main() -> None:
     parser.add_argument("--assignment", help="by default, every one")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--dropout", type=float, default=0.2)
+    parser.add_argument("--embedding", type=int, default=100)
     options = parser.parse_args()
+    model = CodeDKT(axis="paths", embedding=options.embedding)
     torch.set_flush_denormal(True)
     log = pktjax.read_log(options.data)
     print("Mean validation AUC over five folds, ± its standard deviation over seeds")
     for name, table in log.attempts.groupby("assignment"):
         if options.assignment in (None, name):
-            aucs = validation_aucs(log, table, range(options.seeds), options.dropout)
+            aucs = validation_aucs(log, table, model, range(options.seeds), options.dropout)
             by_seed = aucs.groupby("seed").mean()
             cells = (f"{masks} {x.mean():.3f} ± {x.std():.3f}" for masks, x in by_seed.items())
             print(name, f"dropout {options.dropout}:", ", ".join(cells), flush=True)

@@ -45,7 +45,7 @@ def take_batch(data: Dataset, fold: Array, histories: Array, capacity: Capacity)
         paths = jnp.where(is_real[:, None], whole.paths[fold, rows], NONE)
         used, _, paths = distinct(paths, whole.path_table.shape[1], capacity.paths)
         attempts = attempts.replace(paths=paths, path_table=whole.path_table[fold, used])
-    return Batch(attempts, jnp.where(is_real, data.weight[rows], 0), rows)
+    return Batch(attempts, jnp.where(is_real, data.weight[fold, rows], 0), rows)
 
 
 def distinct(keys: jax.Array, bound: int, size: int) -> tuple[jax.Array, jax.Array, jax.Array]:

@@ -11,7 +11,9 @@ class Dataset(NamedTuple):
     # `paths`, `path_table` and `difficulty` are fitted to each fold, and have F as a first axis.
     attempts: Attempts
     starts: Array  # [B] int32, each history's first row
-    weight: Array  # [N] float32, each row's share of its student's loss; 0 if it is only context
+    # Each row's share of its student's loss. It is 0 for a row that is only context, and for an
+    # item that the fold's training students never attempted.
+    weight: Array  # [F, N] float32
 
     def of_fold(self, fold: int) -> Attempts:
         fitted = {x: getattr(self.attempts, x) for x in ("paths", "path_table", "difficulty")}

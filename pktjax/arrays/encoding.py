@@ -65,7 +65,10 @@ def encode(
         padded = [np.pad(table, ((0, rows - len(table)), (0, 0))) for table in tables]
         attempts = attempts.replace(paths=np.stack(paths), path_table=np.stack(padded))
     starts = np.cumsum(histories.lengths, dtype=np.int32) - histories.lengths
-    return Dataset(attempts, starts, histories.weight)
+    learnable = [
+        (each.seen[attempts.items] & (attempts.items != NONE)).any(1) for each in vocabularies
+    ]
+    return Dataset(attempts, starts, histories.weight * np.stack(learnable))
 
 
 def round_up(size: int, steps: int = 16) -> int:

@@ -101,6 +101,12 @@ def build_features(
         settings = dataclasses.replace(settings, language=language)
         code = extract_paths(sources, stated.mask(stated == "", language).tolist(), settings.paths)
         table = table.assign(code_row=code.source)
+        broken, bare = (~code.parsed[code.source]).sum(), (code.paths[code.source, 0] < 0).sum()
+        if broken or bare:
+            notes.append(
+                f"Of {len(sources):,} submissions, {broken:,} have a syntax error and {bare:,} "
+                "give no paths." + " Check --language." * bool(2 * broken > len(sources))
+            )
         if cut := int(code.cut[code.source].sum()):
             notes.append(
                 f"Only the first {MAX_SOURCE_BYTES:,} bytes of {cut:,} sources are parsed."

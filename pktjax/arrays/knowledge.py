@@ -56,13 +56,13 @@ def match_vectors(vectors: Vectors, log: Log, table: pd.DataFrame) -> tuple[np.n
 
 def fingerprint_of(vectors: Vectors, matrix: np.ndarray) -> dict[str, Any]:
     if isinstance(vectors, str | os.PathLike):
-        return fingerprint(str(vectors), Path(vectors).read_bytes())
+        return fingerprint(str(vectors), Path(vectors).expanduser().read_bytes())
     return fingerprint("vectors", matrix.tobytes())
 
 
 def _load(path: str) -> Any:
     try:
-        loaded = np.load(path, allow_pickle=False)
+        loaded = np.load(Path(path).expanduser(), allow_pickle=False)
         return dict(loaded) if isinstance(loaded, Mapping) else loaded
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from error

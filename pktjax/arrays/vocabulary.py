@@ -63,7 +63,7 @@ def incidence(owner: np.ndarray, ids: np.ndarray, size: int) -> sparse.csr_array
     """
     real = ids != NONE
     entries = np.ones(real.sum(), bool), (np.repeat(owner, real.sum(axis=1)), ids[real])
-    return sparse.csr_array(entries, shape=(owner.max(initial=0) + 1, size))
+    return sparse.csr_array(entries, shape=(owner.max(initial=-1) + 1, size))
 
 
 def _ids(known: np.ndarray, identities: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ def compare(
     """Tune, train and score models on each assignment, under the controlled protocol."""
     from pktjax.report import console, files
 
-    files.check_writable(files.comparison_files(out), overwrite)
+    files.check_writable(files.comparison_files(out), overwrite, data, splits)
     log = reading.read(data)
     _set_up_jax()
     with console.showing_progress() as progress:
@@ -121,7 +121,7 @@ def fit(
 
     from pktjax.report import console, files
 
-    files.check_writable(files.model_files(out), overwrite)
+    files.check_writable(files.model_files(out), overwrite, data)
     tuned = files.read_settings(settings) if settings else None
     log = reading.read(data)
     _set_up_jax()
@@ -158,7 +158,7 @@ def predict(
     """Predict every attempt from that student's earlier attempts alone."""
     from pktjax.report import console, files
 
-    files.check_writable(files.prediction_files(out), overwrite)
+    files.check_writable(files.prediction_files(out), overwrite, data, vectors)
     log = reading.read(data)
     _set_up_jax()
     fitted = pktjax.load_model(saved, model)

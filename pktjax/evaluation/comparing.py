@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ from pktjax.models.registry import MODELS, Variant, settings_of, variant_of
 from pktjax.progress import Progress
 from pktjax.reading import Log
 from pktjax.sweep import Workers
-from pktjax.sweep.grid import Grid, load_grid
+from pktjax.sweep.grid import AnyGrid, Grid, load_grid
 
 _PREDICTION_COLUMNS = ["row", "student", "problem", "correct", "p_correct", "unseen", "fold"]
 
@@ -65,11 +65,11 @@ class _Result(NamedTuple):
 
 def compare(
     data: runs.Data,
-    models: str | Sequence[str | Model] = ("dkt", "code-dkt"),
+    models: str | Model | Sequence[str | Model] = ("dkt", "code-dkt"),
     *,
     assignments: str | Sequence[str] | None = None,
     pool: bool = False,
-    grid: Grid | str | os.PathLike[str] = "quick",
+    grid: AnyGrid = "quick",
     seeds: Seeds | None = None,
     splits: pd.DataFrame | str | os.PathLike[str] | None = None,
     validation_only: bool = False,
@@ -84,7 +84,7 @@ def compare(
         data: A path, a DataFrame, or a `Log` from `read_log`.
         models: Names such as "code-dkt+w0", or model objects.
         pool: Treats the assignments as one, so that histories run across them.
-        grid: "quick", "paper", a TOML file or a `Grid`.
+        grid: "quick", "paper", a TOML file, its entries as a dictionary, or a `Grid`.
         splits: A table like `Comparison.splits`, in place of drawing them from `seeds`.
         validation_only: Leaves the test students unread. `auc` is then empty, and `predictions`
             holds each fold's validation students.
@@ -144,9 +144,9 @@ def compare(
     return Comparison(metrics, predictions, split_table, trainings, curves, settings, run)
 
 
-def _variants(models: str | Sequence[str | Model], grid: Grid) -> list[Variant]:
+def _variants(models: str | Model | Sequence[str | Model], grid: Grid) -> list[Variant]:
     named = [x for x in models.split(",") if x.strip()] if isinstance(models, str) else models
-    variants = [variant_of(model) for model in named]
+    variants = [variant_of(x) for x in (named if isinstance(named, Iterable) else [named])]
     names = [variant.name for variant in variants]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name at least one model, and each only once, not {names}.")

@@ -160,11 +160,16 @@ def _winners(tuned: Mapping[str, Any] | None, variant: Variant, assignment: str)
     if tuned is None:
         return {}
     try:
-        return dict(tuned[variant.name][assignment])
-    except (KeyError, TypeError, ValueError) as error:
+        held = {(model, name): dict(x) for model, own in tuned.items() for name, x in own.items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError("The settings are not those of a comparison.") from error
+    if (variant.name, assignment) not in held:
         raise InputError(
-            f"The settings hold no winner for {variant.name} on assignment {assignment!r}."
-        ) from error
+            f"The settings hold no winner for {variant.name} on assignment {assignment!r}, only "
+            f"for {', '.join(f'{model} on {name!r}' for model, name in held) or 'nothing'}. Give "
+            "--model, --assignment and --pool as they were given to `compare`."
+        )
+    return held[variant.name, assignment]
 
 
 def _single_setting(variant: Variant, settings: Mapping[str, Any]) -> Grid:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
@@ -42,11 +43,10 @@ def open_log(data: Data, notes: Notes) -> Log:
     return log
 
 
-def select(log: Log, assignments: str | Iterable[str] | None, pool: bool) -> pd.DataFrame:
+def select(log: Log, assignments: str | Sequence[str] | None, pool: bool) -> pd.DataFrame:
     """The attempts of the named assignments. `group` is the assignment, or one name if pooled."""
     table = log.attempts
-    if assignments:
-        wanted = [assignments] if isinstance(assignments, str) else [*map(str, assignments)]
+    if assignments is not None and (wanted := [*map(str, np.ravel(assignments))]):
         found = sorted(table["assignment"].unique())
         if missing := [name for name in wanted if name not in found]:
             raise InputError(

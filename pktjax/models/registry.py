@@ -16,6 +16,9 @@ MODELS: dict[str, Model] = {
     "eckt": ECKT(axis="paths"),
 }
 
+_RESERVED = {"learning_rate", "dropout", "batch_size", "max_epochs", "patience", "least_gain"}
+_RESERVED |= {"assignment", "model", "data", "fold", "folds", "epoch", "epochs", "loss"}
+
 
 class Variant(NamedTuple):
     name: str
@@ -40,15 +43,18 @@ def variant_named(name: str) -> Variant:
 
 
 def variant_of(model: str | Model) -> Variant:
-    """For an object, the name spells out and pins what differs from the built-in settings."""
+    """For an object, the name spells out and pins what differs from the default settings."""
     if isinstance(model, str):
         return variant_named(model)
-    if (base := built_in_name(model)) is None:
-        return Variant(type(model).__name__, model)
-    usual = settings_of(MODELS[base])
-    changed = {name: x for name, x in settings_of(model).items() if x != usual[name]}
+    base, settings = built_in_name(model), settings_of(model)
+    if base:
+        usual = settings_of(MODELS[base])
+    else:
+        usual = {name: getattr(type(model), name, None) for name in settings}
+    changed = {name: x for name, x in settings.items() if x != usual[name]}
     options = (name if x is True else f"{name}={x}" for name, x in changed.items())
-    return variant_named("+".join([base, *options]))
+    name = "+".join([base or type(model).__name__, *options])
+    return Variant(name, with_settings(model, changed), frozenset(changed))
 
 
 def built_in_name(model: Model) -> str | None:
@@ -65,6 +71,11 @@ def settings_of(model: Any) -> dict[str, Any]:
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Model:
     """A copy of `model` with other settings, each checked against the one it replaces."""
     current = settings_of(model)
+    if taken := current.keys() & _RESERVED:
+        raise InputError(
+            f"{type(model).__name__} has a field {min(taken)!r}, a name that grids and results "
+            "use. Rename it. (A model gets the grid's dropout rate as an argument of `apply`.)"
+        )
     for name, value in settings.items():
         if name not in current:
             raise InputError(

@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from pktjax.cells import as_cell
@@ -20,39 +22,55 @@ Where = str | os.PathLike[str]
 
 _TABLES = ("metrics", "predictions", "splits", "trainings", "curves")
 _DOCUMENTS = ("settings", "run")
+_NOT_CSV = (".parquet", ".xlsx", ".xls", ".tsv", ".json", ".zst")
 
 
 def comparison_files(folder: Where) -> list[Path]:
     names = *(f"{name}.csv" for name in _TABLES), *(f"{name}.json" for name in _DOCUMENTS)
-    return [Path(folder, name) for name in names]
+    return [Path(folder, name).expanduser() for name in names]
 
 
 def model_files(folder: Where) -> list[Path]:
-    return [Path(folder, name) for name in ("model.safetensors", "model.json", "run.json")]
+    names = "model.safetensors", "model.json", "run.json"
+    return [Path(folder, name).expanduser() for name in names]
 
 
 def prediction_files(file: Where) -> list[Path]:
-    return [Path(file), Path(file).parent / f"{Path(file).stem}.run.json"]
+    path = Path(file).expanduser()
+    if path.suffix.lower() in _NOT_CSV:
+        raise InputError(
+            f"{path}: predictions are written as CSV. End the name in .csv or .csv.gz."
+        )
+    return [path, path.parent / f"{path.name.partition('.csv')[0]}.run.json"]
 
 
 def save_comparison(comparison: "Comparison", folder: Where, *, overwrite: bool = False) -> None:
     """Writes each table as NAME.csv, with `settings.json` and `run.json`."""
-    write_files(
-        {path: getattr(comparison, path.stem) for path in comparison_files(folder)}, overwrite
-    )
+    contents = {path: getattr(comparison, path.stem) for path in comparison_files(folder)}
+    write_files(contents, overwrite, comparison.run)
 
 
 def save_predictions(predictions: "Predictions", file: Where, *, overwrite: bool = False) -> None:
     """Writes FILE.csv, with its record beside it as FILE.run.json."""
-    write_files(dict(zip(prediction_files(file), predictions, strict=True)), overwrite)
+    contents = dict(zip(prediction_files(file), predictions, strict=True))
+    write_files(contents, overwrite, predictions.run)
 
 
-def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
-    """Refuses now what would otherwise fail after the training."""
+def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | None) -> None:
+    """Refuses now what would otherwise fail after the training, or destroy something else."""
+    read = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
     for path in paths:
         with _refusing(path):
-            if path.is_dir():
-                raise InputError(f"{path}: is a folder, where a file is to be written.")
+            if os.path.realpath(path) in read:
+                raise InputError(f"{path}: is an input of this run. Choose another --out.")
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path}: is not an ordinary file. Choose another --out.")
+            # A comparison and a model each have a run.json, so they cannot share a folder.
+            others = {path.with_name(name) for name in ("trainings.csv", "model.json")} - {*paths}
+            if path.name == "run.json" and any(other.exists() for other in others):
+                raise InputError(
+                    f"{path.parent}: holds another command's run. Choose another --out."
+                )
             if path.exists() and path.stat().st_size and not overwrite:
                 raise InputError(f"{path}: already exists. Give --overwrite to replace it.")
             folder = next(parent for parent in path.absolute().parents if parent.exists())
@@ -60,24 +78,25 @@ def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
                 raise InputError(f"{path}: cannot be written, as {folder} is no writable folder.")
 
 
-def write_files(contents: Mapping[Path, Any], overwrite: bool) -> None:
+def write_files(contents: Mapping[Path, Any], overwrite: bool, run: Mapping[str, Any]) -> None:
     """Writes DataFrames as CSV, bytes as they are, and anything else as JSON."""
-    check_writable(contents, overwrite)
-    drafts = {path: path.with_name(f".draft-{os.getpid()}-{path.name}") for path in contents}
-    try:
+    check_writable(contents, overwrite, *(entry["name"] for entry in run["inputs"]))
+    with ExitStack() as stack:
+        drafts = {}
         for path, content in contents.items():
             with _refusing(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                _write(drafts[path], content)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+                target = Path(os.path.realpath(path))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                folder = stack.enter_context(TemporaryDirectory(prefix=".", dir=target.parent))
+                drafts[target] = Path(folder, path.name)
+                _write(drafts[target], content)
+        for target, draft in drafts.items():
+            draft.replace(target)
 
 
-def read_settings(path: Path) -> Any:
+def read_settings(where: Where) -> Any:
     """A comparison's winning settings, from its folder or from its `settings.json`."""
+    path = Path(where).expanduser()
     return read_json(path / "settings.json" if path.is_dir() else path)
 
 
@@ -99,7 +118,7 @@ def _write(path: Path, content: Any) -> None:
     elif isinstance(content, bytes):
         path.write_bytes(content)
     else:
-        path.write_text(json.dumps(content, indent=2) + "\n")
+        path.write_text(json.dumps(content, indent=2, default=np.generic.item) + "\n")
 
 
 def _as_cells(column: pd.Series) -> pd.Series:
@@ -112,4 +131,4 @@ def _refusing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}).") from error
+        raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from error

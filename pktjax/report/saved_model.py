@@ -36,6 +36,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
         "format_version": FORMAT_VERSION,
         "name": fitted.name,
         "built_in": built_in_name(model),
+        "class": type(model).__name__,
         "pooled": fitted.pooled,
         "features": dataclasses.asdict(fitted.features),
         "knowledge_width": fitted.knowledge_width,
@@ -46,7 +47,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
     }
     contents = tensors, description, fitted.run
-    write_files(dict(zip(model_files(folder), contents, strict=True)), overwrite)
+    write_files(dict(zip(model_files(folder), contents, strict=True)), overwrite, fitted.run)
 
 
 def load_model(folder: Where, model: str | Model | None = None) -> FittedModel:
@@ -73,6 +74,8 @@ def load_model(folder: Where, model: str | Model | None = None) -> FittedModel:
                 "--model (model= in Python) to let pktjax run its code."
             )
         base = variant_of(model).model
+        if not description["built_in"] and type(base).__name__ != description["class"]:
+            raise InputError(f"{folder}: holds {description['name']!r}, not {type(base).__name__}.")
         arrays = unflatten_dict(safetensors.numpy.load(tensors), sep="/")
         features = description["features"]
         return FittedModel(
@@ -93,7 +96,7 @@ def load_model(folder: Where, model: str | Model | None = None) -> FittedModel:
 def _predictor(base: Model, entry: dict[str, Any], arrays: dict[str, Any]) -> Predictor:
     return Predictor(
         model=with_settings(base, entry["settings"]),
-        params=arrays["params"],
+        params=arrays.get("params", {}),
         sizes=Sizes(*entry["sizes"]),
         items=pd.Index(entry["items"]),
         vocabulary=Vocabulary(*(arrays[name] for name in Vocabulary._fields)),

@@ -6,6 +6,7 @@ import math
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from pktjax.models.registry import Variant, settings_of, with_settings
 from pktjax.training import Stopping
 
 # Whether a value is allowed, and what to say if it is not.
-_COUNT = (lambda x: type(x) is int and x >= 1, "a whole number from 1")
+_COUNT = (lambda x: x >= 1 and isinstance(x, Integral), "a whole number from 1")
 _RULES = {
     "learning_rate": (lambda x: 0 < x < math.inf, "a number above 0"),
     "dropout": (lambda x: 0 <= x < 1, "a number from 0 to below 1"),
@@ -53,9 +54,7 @@ class Grid:
         object.__setattr__(self, "settings", {k: _listed(k, x) for k, x in self.settings.items()})
         for name, (allows, wanted) in _RULES.items():
             for value in getattr(self, name) if name in _AXES else [getattr(self, name)]:
-                if isinstance(value, bool) or not (
-                    isinstance(value, int | float) and allows(value)
-                ):
+                if isinstance(value, bool) or not (isinstance(value, Real) and allows(value)):
                     raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
     @property
@@ -92,14 +91,19 @@ GRIDS = {
 }
 
 
-def load_grid(grid: Grid | str | os.PathLike[str]) -> Grid:
-    """A named grid, or a TOML file. What a file leaves out is as in `quick`."""
+AnyGrid = Grid | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load_grid(grid: AnyGrid) -> Grid:
+    """A named grid, a TOML file or its entries. What a file leaves out is as in `quick`."""
     if isinstance(grid, Grid):
         return grid
+    if isinstance(grid, Mapping):
+        return grid_from(grid)
     if str(grid).lower() in GRIDS:
         return GRIDS[str(grid).lower()]
     try:
-        return grid_from(tomllib.loads(Path(grid).read_text("utf-8-sig")))
+        return grid_from(tomllib.loads(Path(grid).expanduser().read_text("utf-8-sig")))
     except OSError as error:
         raise InputError(
             f"{grid}: a grid is 'quick', 'paper' or a TOML file ({error.strerror})."

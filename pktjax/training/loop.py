@@ -135,7 +135,7 @@ def _validate(
     """The AUC, and the score to stop on."""
     logits, weight = predict_logits(setup.model, setup.capacities, params, data, fold, batches)
     area = auc(logits, data.attempts.correct, weight > 0)
-    loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum()
+    loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum().clip(min=1e-9)
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)
 
 

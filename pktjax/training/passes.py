@@ -57,7 +57,7 @@ def predict_logits(
     Returns:
         For each row of `data`, its logit and its weight. Both are 0 outside `batches`.
     """
-    size = len(data.weight)
+    size = len(data.attempts.correct)
 
     def write(results: jax.Array, batch: Batch) -> jax.Array:
         logits = _logits(model, params, batch.attempts, None).astype(jnp.float32)

@@ -1,6 +1,7 @@
 """The protocol, from a table to its results."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, train_test_split
 
 import pktjax
+from pktjax.evaluation import comparing
 from pktjax.evaluation.splits import GivenSplits, draw_splits
 from pktjax.models.registry import variant_named
+from pktjax.sweep import Workers
 from pktjax.sweep.grid import load_grid
 from tests.examples import course
 
@@ -110,6 +113,28 @@ def test_validation_only_scores_each_other_student_once_and_no_test_student(comp
     # The weights that predict are the best epoch's, whose AUC was worked out on the device.
     usual = of_model(comparison.metrics, DKT)["validation_auc"][0]
     assert np.mean(aucs) == pytest.approx(usual, abs=1e-3)
+
+
+def test_validation_leaves_out_problems_that_the_fold_did_not_train_on(comparison):
+    student = students_in(comparison, "0").iloc[0]
+    extra = TABLE[TABLE["student"] == student].assign(problem="own", order=99)
+    result = pktjax.compare(pd.concat([TABLE, extra]), [DKT], grid=GRID, validation_only=True)
+    fold = result.predictions[result.predictions["fold"] == 0]
+    assert fold["unseen"].sum() == result.metrics["unseen_attempts"][0] == len(extra)
+    on_device = result.trainings.query("chosen and fold == 0")["validation_auc"].item()
+    known, every = (
+        roc_auc_score(x["correct"], x["p_correct"]) for x in (fold[~fold["unseen"]], fold)
+    )
+    assert pytest.approx(on_device, abs=1e-3) == known != pytest.approx(every, abs=1e-3)
+
+
+def test_training_all_folds_at_once_as_on_an_accelerator_gives_the_same(monkeypatch):
+    results = []
+    for width in (1, 64):
+        monkeypatch.setattr(comparing, "Workers", partial(Workers, width=width))
+        results.append(pktjax.compare(TABLE, [DKT], grid=GRID))
+    for name in ("metrics", "predictions", "trainings"):
+        pd.testing.assert_frame_equal(*(getattr(x, name) for x in results), atol=1e-3)
 
 
 def test_a_grid_that_only_diverges_is_reported():

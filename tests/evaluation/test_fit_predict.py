@@ -171,6 +171,15 @@ def test_attempts_with_no_code_at_all_are_still_predicted(eckt):
     assert np.isfinite(p_correct(eckt, course(2).assign(code=""))).all()
 
 
+def test_code_that_gives_no_paths_is_counted_and_does_not_stop_a_run():
+    table = TABLE.assign(code="# to do")
+    fitted = pktjax.fit(
+        table, f"code-dkt{SMALL}", epochs=np.int64(1), seeds=pktjax.Seeds(np.int64(3))
+    )
+    assert f"0 have a syntax error and {len(table)} give no paths" in " ".join(fitted.run["notes"])
+    assert np.isfinite(p_correct(fitted, TABLE)).all()
+
+
 def test_a_saved_model_predicts_the_same_and_holds_no_student(eckt, tmp_path):
     pktjax.save_model(eckt, tmp_path)
     loaded = pktjax.load_model(tmp_path)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from experiments import torch_baseline
-from pktjax.models import DKT, CodeDKT
+from pktjax.models import DKT, ECKT, CodeDKT
+from pktjax.models.rows import on_cpu
 from pktjax.training.passes import batch_loss
 from tests.examples import EVERY_VARIANT, SIZES, pack, random_histories, shrink, variant_id
 
@@ -51,6 +52,12 @@ def test_outputs_and_gradients(model):
 
 def test_at_the_papers_widths():
     assert_agree(*both(CodeDKT(axis="paths"), ATTEMPTS))
+
+
+def test_with_an_accelerators_blocks_and_lanes(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert not on_cpu()
+    assert_agree(*both(shrink(ECKT(axis="paths", w0=True)), ATTEMPTS))
 
 
 def test_several_skills_are_multi_hot_in_and_mean_out():

@@ -1,5 +1,6 @@
 """The models are pure functions that work under JAX's transformations."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -106,6 +107,13 @@ def test_a_name_gives_its_variant():
     assert variant_of(variant.model) == variant._replace(name="code-dkt+axis=time+w0+embedding=50")
     assert variant.pinned == {"w0", "axis", "embedding"}
     assert (variant.model.flaws, variant_named("code-dkt").model.flaws) == (("time-softmax",), ())
+
+
+def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():
+    own = dataclasses.make_dataclass("Own", [("width", int, 4)], frozen=True)
+    assert [variant_of(x).name for x in (own(), own(9))] == ["Own", "Own+width=9"]
+    with pytest.raises(InputError, match="has a field 'dropout'"):
+        variant_of(dataclasses.make_dataclass("Own", [("dropout", float, 0.5)], frozen=True)())
 
 
 @pytest.mark.parametrize(
