@@ -1,5 +1,6 @@
 """The `pktjax` command."""
 
+import io
 import sys
 
 from pktjax.cli.commands import app
@@ -7,6 +8,8 @@ from pktjax.errors import InputError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for consoles that lack a character
     try:
         app(prog_name="pktjax")
     except InputError as error:
