@@ -63,7 +63,10 @@ def prepare(
             training, stack([*training.values()]), stack([*validation.values()]), strict=True
         )
     }
-    sizes = [batch_sizes(data, fold, x) for (fold, _), plan in plans.items() for x in plan]
+    sizes = [
+        batch_sizes(data, fold, *(x for seed in seeds for x in plans[fold, seed]))
+        for fold in range(len(folds))
+    ]
     return Prepared(data, plans, capacities_for(np.concatenate(sizes)), items, vocabularies)
 
 
@@ -85,14 +88,16 @@ def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return stacked
 
 
-def batch_sizes(data: Dataset, fold: int, batches: np.ndarray) -> np.ndarray:
-    """[batches, 2] The attempts and the distinct paths in each of [..., B] lists of histories."""
-    attempts, batches = data.of_fold(fold), batches.reshape(-1, batches.shape[-1])
-    rows = attempts.lengths[batches].sum(axis=1, where=batches != NONE)
+def batch_sizes(data: Dataset, fold: int, *plans: np.ndarray) -> np.ndarray:
+    """[batches, 2] The attempts and distinct paths in each batch of these [..., B] histories."""
+    attempts = data.of_fold(fold)
+    flat = (plan.reshape(-1, plan.shape[-1]) for plan in plans)
+    # In pieces, to bound the memory of the product below.
+    pieces = [piece for x in flat for piece in np.array_split(x, len(x) // 1024 + 1)]
+    rows = np.concatenate([attempts.lengths[x].sum(axis=1, where=x != NONE) for x in pieces])
     paths = np.zeros_like(rows)
     if attempts.paths is not None:
         uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))
-        pieces = np.array_split(batches, len(batches) // 1024 + 1)  # bounds the product's memory
         holds = (incidence(np.arange(len(x)), x, len(attempts.lengths)) for x in pieces)
         paths = np.concatenate([np.diff((x @ uses).indptr) for x in holds])
     return np.stack([rows, paths], axis=1)

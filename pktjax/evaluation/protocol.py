@@ -13,8 +13,8 @@ from pktjax.models.registry import settings_of
 from pktjax.sweep import Outcome, Trial, Workers, sweep
 from pktjax.sweep.grid import Candidate, Grid
 
-# An accelerator trains about this many members in the time of one, so a small grid is run on all
-# folds at once, which saves a compilation. Only the winner's other folds are looked at.
+# On an accelerator, a small grid is run on all folds at once, which saves a compilation. Only the
+# winner's other folds are looked at. The limit is an estimate, not tuned on one.
 _MEMBERS_FOR_FREE = 20
 
 

@@ -17,7 +17,7 @@ RowFunction = Callable[[Any, Any], Any]
 
 
 def on_cpu() -> bool:
-    """Chooses block sizes only: a CPU wants them in its cache, an accelerator few launches."""
+    """Chooses how work is cut up, never a result: for a CPU's cache, or for few launches."""
     return jax.default_backend() == "cpu"
 
 

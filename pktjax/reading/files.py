@@ -5,25 +5,10 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pktjax.errors import InputError
-
-
-@contextmanager
-def refusing(name: str, cause: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turns a library's complaint about a file into an `InputError`."""
-    expected: tuple[type[Exception], ...] = (OSError, *errors)
-    try:
-        yield
-    except InputError:
-        raise
-    except expected as error:
-        detail = " ".join(str(getattr(error, "strerror", None) or error).split())
-        raise InputError(f"{name}: {cause} ({detail[:200]}).") from error
+from pktjax.errors import InputError, refusing
 
 
 def fingerprint(name: str, data: bytes) -> dict[str, Any]:

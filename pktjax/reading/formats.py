@@ -17,8 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from pktjax.errors import InputError
-from pktjax.reading.files import refusing
+from pktjax.errors import InputError, refusing
 from pktjax.reading.table import Table, as_text, plain, shorten
 
 _DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {

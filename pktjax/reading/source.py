@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from pktjax.errors import InputError
-from pktjax.reading.files import Folder, Zip, refusing
+from pktjax.errors import InputError, refusing
+from pktjax.reading.files import Folder, Zip
 from pktjax.reading.formats import from_frame, is_table, parse_table
 from pktjax.reading.options import Options
 from pktjax.reading.table import Table, as_text

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.cells import as_cell
-from pktjax.errors import InputError
+from pktjax.errors import InputError, refusing
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
@@ -60,7 +60,7 @@ def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | No
     """Refuses now what would otherwise fail after the training, or destroy something else."""
     read = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
     for path in paths:
-        with _refusing(path):
+        with refusing(str(path), "cannot be written"):
             if os.path.realpath(path) in read:
                 raise InputError(f"{path}: is an input of this run. Choose another --out.")
             if path.exists() and not path.is_file():
@@ -84,7 +84,7 @@ def write_files(contents: Mapping[Path, Any], overwrite: bool, run: Mapping[str,
     with ExitStack() as stack:
         drafts = {}
         for path, content in contents.items():
-            with _refusing(path):
+            with refusing(str(path), "cannot be written"):
                 target = Path(os.path.realpath(path))
                 target.parent.mkdir(parents=True, exist_ok=True)
                 folder = stack.enter_context(TemporaryDirectory(prefix=".", dir=target.parent))
@@ -101,12 +101,10 @@ def read_settings(where: Where) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
-    except ValueError as error:
-        raise InputError(f"{path}: is not whole, valid JSON ({error}).") from error
+    with refusing(str(path), "cannot be read"):
+        text = path.read_bytes()
+    with refusing(str(path), "is not whole, valid JSON", ValueError):
+        return json.loads(text)
 
 
 def _write(path: Path, content: Any) -> None:
@@ -124,11 +122,3 @@ def _write(path: Path, content: Any) -> None:
 def _as_cells(column: pd.Series) -> pd.Series:
     changed = {x: as_cell(x) for x in column.unique() if isinstance(x, str) and as_cell(x) != x}
     return column.mask(column.isin(changed), column.map(changed)) if changed else column
-
-
-@contextmanager
-def _refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror or error}).") from error

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, refusing
 from pktjax.models.contract import Model, needs_of
 from pktjax.models.registry import Variant, settings_of, with_settings
 from pktjax.training import Stopping
@@ -102,12 +102,10 @@ def load_grid(grid: AnyGrid) -> Grid:
         return grid_from(grid)
     if str(grid).lower() in GRIDS:
         return GRIDS[str(grid).lower()]
+    with refusing(str(grid), "a grid is 'quick', 'paper' or a TOML file"):
+        text = Path(grid).expanduser().read_bytes()
     try:
-        return grid_from(tomllib.loads(Path(grid).expanduser().read_text("utf-8-sig")))
-    except OSError as error:
-        raise InputError(
-            f"{grid}: a grid is 'quick', 'paper' or a TOML file ({error.strerror})."
-        ) from error
+        return grid_from(tomllib.loads(text.decode("utf-8-sig")))
     except ValueError as error:
         raise InputError(f"{grid}: {error}") from error
 

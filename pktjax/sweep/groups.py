@@ -64,6 +64,6 @@ def _run_epoch(setup: Setup, data: Dataset, group: Member, trainings: Training) 
 def _over_members(function: Callable[..., Training], group: Member, *others: Any) -> Training:
     if len(group.fold) > 1:
         return jax.vmap(function)(group, *others)
-    # The same result, but a batch axis of one would cost the CPU its fastest kernels.
+    # The same result as a `vmap` over one member, and quicker to compile.
     alone = function(*jax.tree.map(lambda x: x[0], (group, *others)))
     return jax.tree.map(lambda x: x[None], alone)

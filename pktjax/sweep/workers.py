@@ -10,6 +10,7 @@ import joblib
 import psutil
 
 from pktjax.errors import InputError
+from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
 
 Result = TypeVar("Result")
@@ -41,11 +42,9 @@ class Workers:
         for name, value in (("memory", memory), ("width", width), ("threads", threads)):
             if value is not None and not value > 0:
                 raise InputError(f"The {name} must be above 0, not {value}.")
-        device = jax.local_devices()[0]
-        on_cpu = device.platform == "cpu"
-        self.memory = memory or _SHARE_OF_FREE_MEMORY * _free_memory(device)
-        self.width = width or (1 if on_cpu else _ACCELERATOR_WIDTH)
-        self.threads = threads or (joblib.cpu_count() if on_cpu else 2)
+        self.memory = memory or _SHARE_OF_FREE_MEMORY * _free_memory()
+        self.width = width or (1 if on_cpu() else _ACCELERATOR_WIDTH)
+        self.threads = threads or (joblib.cpu_count() if on_cpu() else 2)
         self.progress = progress or Progress()
         self._pool = ThreadPoolExecutor(self.threads)
         self._room = threading.Condition()
@@ -85,7 +84,7 @@ class Workers:
                 self._room.notify_all()
 
 
-def _free_memory(device: Any) -> int:
-    if stats := device.memory_stats():
+def _free_memory() -> int:
+    if stats := jax.local_devices()[0].memory_stats():
         return stats["bytes_limit"] - stats["bytes_in_use"]
     return psutil.virtual_memory().available

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from pktjax.reading.files import Folder, refusing
+from pktjax.errors import refusing
+from pktjax.reading.files import Folder
 from pktjax.reading.languages import EXTENSIONS
 from pktjax.reading.merging import join_by
 from pktjax.reading.source import Source
