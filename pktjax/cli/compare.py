@@ -17,6 +17,7 @@ from pktjax.cli.options import (
     with_groups,
 )
 from pktjax.cli.startup import resumable, set_up_jax
+from pktjax.errors import InputError
 
 
 @with_groups
@@ -29,6 +30,9 @@ def compare(
     models: Annotated[str, Option(help=f"Joined by commas: {MODEL_HELP}")] = "dkt,code-dkt",
     grid: Annotated[str, Option(help="quick, paper, fixed, or a TOML file.")] = "quick",
     splits: Annotated[Path | None, Option(help="Your own splits, as in splits.csv.")] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="The test students, where DATA holds the others.")
+    ] = None,
     validation_only: Annotated[
         bool, Option("--validation-only", help="Leave the test students unread.")
     ] = False,
@@ -50,12 +54,14 @@ def compare(
     from pktjax.report.progress import showing_progress
     from pktjax.sweep.grid import load_grid
 
+    if test and splits:
+        raise InputError("--test and --splits each say who is tested. Give one.")
     with hosts.joined() as is_first, ExitStack() as holding:
         kept = None
         if is_first:
-            files.check_writable(files.comparison_files(out), overwrite, data, splits)
+            files.check_writable(files.comparison_files(out), overwrite, data, splits, test)
             kept = holding.enter_context(resumable(out))
-        log, searched = reading.read(data), load_grid(grid)
+        log, searched = reading.read(data, test), load_grid(grid)
         set_up_jax()
         with showing_progress() if is_first else nullcontext() as progress:
             comparison = pktjax.compare(

@@ -76,9 +76,10 @@ class Reading:
         bool, _reading("--trust-ties", help="Flaw: trust the file's order among equal times.")
     ] = False
 
-    def read(self, data: Path) -> "Log":
+    def read(self, data: Path, test: Path | None = None) -> "Log":
         return pktjax.read_log(
             data,
+            test=test,
             columns=column_map(self.column, "student=UserID"),
             full_mark=self.full_mark,
             order="file" if self.file_order else "time",

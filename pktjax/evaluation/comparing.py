@@ -25,7 +25,7 @@ from pktjax.models.contract import flaws_of, is_network, needs_of
 from pktjax.models.products import Precision
 from pktjax.models.registry import MODELS, AnyModel, Variant, settings_of, variant_of
 from pktjax.progress import Progress
-from pktjax.reading import Data, Log
+from pktjax.reading import Data, Log, read_log
 from pktjax.skills.checks import check_named_skills, doubts_about
 from pktjax.sweep import Workers
 from pktjax.sweep.grid import AnyGrid, Grid, load_grid
@@ -84,6 +84,7 @@ def compare(
     grid: AnyGrid = "quick",
     seeds: Seeds | None = None,
     splits: pd.DataFrame | str | os.PathLike[str] | None = None,
+    test: pd.DataFrame | str | os.PathLike[str] | None = None,
     validation_only: bool = False,
     features: FeatureSettings | None = None,
     vectors: Vectors | None = None,
@@ -107,7 +108,9 @@ def compare(
         grid: "quick", "paper", "fixed", a TOML file, its entries as a dictionary, or a `Grid`.
             With `runs`, as in "fixed", runs on all the training students replace the folds.
         seeds: By default the paper's, whose weight seed is 0 for a grid with `runs`.
-        splits: A table like `Comparison.splits`, in place of drawing them from `seeds`.
+        splits: A table like `Comparison.splits`, in place of drawing them from `seeds`. By default,
+            the split that the data came with, if any.
+        test: The test students, where `data` holds the others.
         validation_only: Leaves the test students unread. `auc` is then empty, and `predictions`
             holds each fold's validation students.
         vectors: ECKT's knowledge vectors; see `open_vectors`.
@@ -131,7 +134,14 @@ def compare(
     switches = asked.reaching([variant.model for variant in variants], grid)
     switches.check(validation_only, features.context)
     notes.say(*asked.idle(switches))
+    if test is not None:
+        if isinstance(data, Log) or splits is not None:
+            raise InputError("`test` goes with neither `splits` nor a Log: see read_log(test=).")
+        data = read_log(data, test=test)
     log = runs.open_log(data, notes, switches.log)
+    if splits is None and log.splits is not None:
+        splits, tested = log.splits, log.splits["split"].eq(TEST).sum()
+        notes.say(f"The data's own split is used, with {tested:,} test students.")
     for variant in variants:
         check_named_skills(variant.model, log)
     table = runs.select(log, assignments, pool)

@@ -15,10 +15,10 @@ from pktjax.errors import InputError, check_seed
 from pktjax.evaluation.runs import GROUP, Notes
 from pktjax.reading import Log
 from pktjax.reading.columns import read_columns
+from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
 from pktjax.sweep.grid import Grid
 
-TEST = "test"
 FOLDS = 5
 HELD_OUT_SHARE = 0.2
 FEWEST_STUDENTS = 7  # two to test on and one for each fold
@@ -56,11 +56,15 @@ def hold_out(table: pd.DataFrame, seed: int) -> Fold:
 
 def draw_splits(table: pd.DataFrame, seeds: Seeds) -> pd.Series:
     """The paper's split of one assignment: for each student, "test" or a fold's number as text."""
-    from sklearn.model_selection import KFold
-
     development = np.asarray(hold_out(table, seeds.split).training)
     splits = pd.Series(TEST, pd.Index(students_in_file_order(table), name="student"), name="split")
-    folds = KFold(FOLDS, shuffle=True, random_state=seeds.folds).split(development)
+    return _deal_folds(splits, development, seeds.folds)
+
+
+def _deal_folds(splits: pd.Series, development: np.ndarray, seed: int) -> pd.Series:
+    from sklearn.model_selection import KFold
+
+    folds = KFold(FOLDS, shuffle=True, random_state=seed).split(development)
     for number, (_, validation) in enumerate(folds):
         splits[development[validation]] = str(number)
     return splits
@@ -82,7 +86,7 @@ class GivenSplits:
         # Names are matched as pktjax writes them, so that its own file reads back.
         self.table = table.map(as_cell).assign(split=split).drop_duplicates()
 
-    def of(self, assignment: str, table: pd.DataFrame, needs_test: bool) -> pd.Series:
+    def of(self, assignment: str, table: pd.DataFrame, seed: int, needs_test: bool) -> pd.Series:
         given, where = self.table, f"{self.name}, assignment {assignment!r}"
         if "assignment" in given:
             given = given[given["assignment"] == as_cell(assignment)]
@@ -96,12 +100,15 @@ class GivenSplits:
                 f"{where}: {len(missing):,} of the log's students have no split, "
                 f"such as {missing[0]!r}."
             )
+        if set(splits) - {TEST} == {TRAIN} and splits.eq(TRAIN).sum() >= FOLDS:
+            splits = _deal_folds(splits, np.asarray(students[splits == TRAIN]), seed)
         found = set(splits)
         numbers = {str(number) for number in range(max(2, len(found - {TEST})))}
         if found - {TEST} != numbers or (needs_test and TEST not in found):
             raise InputError(
-                f"{where}: `split` must hold 'test' and at least two folds numbered from 0, but "
-                f"holds {', '.join(map(repr, sorted(found)[:12]))}."
+                f"{where}: `split` must hold 'test' and at least two folds numbered from 0 "
+                f"(or {FOLDS} students as 'train'), but holds "
+                f"{', '.join(map(repr, sorted(found)[:12]))}."
             )
         return splits
 
@@ -119,7 +126,7 @@ def split_each(
     for name, attempts in table.groupby(GROUP):
         students = attempts["student"].nunique()
         if given:
-            split_of[str(name)] = given.of(str(name), attempts, needs_test=not validation_only)
+            split_of[str(name)] = given.of(str(name), attempts, seeds.folds, not validation_only)
         elif students >= FEWEST_STUDENTS:
             split_of[str(name)] = draw_splits(attempts, seeds)
         else:

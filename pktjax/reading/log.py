@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 NO_SKILL = "(no skill)"  # the skill of the attempts that a tutor has tagged with none
+TRAIN, TEST = "train", "test"  # values of `Log.splits`
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Log:
         scaffolds: ASSISTments' answers to scaffold questions, which are not attempts: `row`,
             `student`, `assistment_id` (if the file has it), `problem`, `order` and `correct`,
             sorted by student and order. None in other layouts.
+        splits: The split that the data came with, if any: `student`, and `split`, which is "test",
+            a fold's number as text, or "train" where the source gives no folds.
     """
 
     attempts: pd.DataFrame
@@ -41,3 +44,4 @@ class Log:
     inputs: tuple[dict[str, Any], ...]
     has_skills: bool
     scaffolds: pd.DataFrame | None = None
+    splits: pd.DataFrame | None = None

@@ -7,11 +7,11 @@ from typing import Literal
 import pandas as pd
 
 from pktjax.reading.cleaning import clean, clean_scaffolds, complete
-from pktjax.reading.layouts import LAYOUTS, own
+from pktjax.reading.layouts import own
+from pktjax.reading.layouts.published import Input, read_layout, splits_of
 from pktjax.reading.log import NO_SKILL, Log
 from pktjax.reading.options import Options
 from pktjax.reading.ordering import arrange
-from pktjax.reading.source import open_source
 from pktjax.reading.unmapped import check_unmapped
 
 Data = Log | pd.DataFrame | str | os.PathLike[str]
@@ -20,6 +20,7 @@ Data = Log | pd.DataFrame | str | os.PathLike[str]
 def read_log(
     source: str | os.PathLike[str] | pd.DataFrame,
     *,
+    test: Input | None = None,
     columns: Mapping[str, str] | None = None,
     full_mark: float | None = None,
     order: Literal["time", "file"] = "time",
@@ -32,6 +33,7 @@ def read_log(
 
     Args:
         source: A table, a folder, a zip or a DataFrame (which is left as it is).
+        test: The test students of a published split, whose training students are `source`.
         columns: The file's name for each of pktjax's columns, as in `{"student": "UserID"}`.
         full_mark: The score of a fully correct answer, if it is not 1.
         order: "file" keeps the file's order whatever the times say. That is a flaw.
@@ -44,27 +46,18 @@ def read_log(
         InputError: If the log cannot be read as it is meant. The message says where and why.
     """
     options = Options(columns or {}, full_mark, order, trust_ties, day_first, encoding, language)
-    known = {name for layout in LAYOUTS for name in layout.HEADER} | {*options.columns.values()}
-    with open_source(source, options, known) as opened:
-        layout = next(layout for layout in LAYOUTS if layout.recognises(opened))
-        table = layout.read(opened)
-        inputs = opened.inputs()
-    if opened.undecodable:
-        table.notes.append(
-            f"Bytes that are not {encoding or 'UTF-8'} text are replaced in "
-            f"{opened.undecodable:,} of the code files. --encoding names another encoding."
-        )
-    rows_read = len(table.cells) + table.aside.total()
+    table, name, layout, inputs = read_layout(source, test, options)
+    rows_read = table.rows_read
     clean(table, options)
-    check_unmapped(table, options, is_foreign=layout is own and bool(columns))
+    check_unmapped(table, options, is_foreign=layout == own.NAME and bool(columns))
     has_skills = "skill" in table.cells and not table.cells["skill"].isin(["", NO_SKILL]).all()
     scaffolds = clean_scaffolds(table, options)
     attempts = complete(arrange(table.cells.reset_index(names="row"), options, table.notes), table)
     flaws = {"file-order": order == "file", "trust-ties": trust_ties}
     return Log(
         attempts=attempts,
-        name=opened.name,
-        layout=layout.NAME,
+        name=name,
+        layout=layout,
         simulated=table.simulated,
         rows_read=rows_read,
         set_aside=dict(table.aside),
@@ -73,6 +66,7 @@ def read_log(
         inputs=inputs,
         has_skills=has_skills,
         scaffolds=scaffolds,
+        splits=splits_of(table, attempts),
     )
 
 

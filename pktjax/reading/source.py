@@ -74,6 +74,11 @@ class Source:
         content = self.text_file or self._unpack(tables[0])
         return parse_table(content, self.known_columns, self.options.encoding, Dialect())
 
+    def part(self, file: str) -> "Source":
+        """One file of a folder or zip."""
+        assert self.files
+        return replace(self, name=self.files.path(file), file=file)
+
     def table_in(self, dialect: Dialect) -> Table:
         """`table`, as a layout's files need to be read. A column that is asked for is used."""
         asked = {plain(label) for label in self.options.columns.values()}

@@ -93,6 +93,7 @@ class Table:
         published: Whether users get the file as it is and cannot mend it. A rare row that
             contradicts another of its event is then set aside, and not refused.
         scaffolds: The answers to scaffold questions, where the layout has them.
+        splits: The published split of every row that was read, where the source gives one.
     """
 
     name: str
@@ -106,6 +107,11 @@ class Table:
     per_skill: tuple[str, ...] = ()
     published: bool = False
     scaffolds: "Table | None" = None
+    splits: pd.Series | None = None
+
+    @property
+    def rows_read(self) -> int:
+        return len(self.cells) + self.aside.total()
 
     def find(self, *names: str) -> str | None:
         """The label of the first of these columns that the table has, however it is spelled."""

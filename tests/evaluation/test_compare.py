@@ -239,9 +239,9 @@ def test_a_bad_grid_is_explained(tmp_path, text, message):
 def test_bad_splits_are_explained(change, message):
     attempts = pktjax.read_log(TABLE).attempts
     splits = draw_splits(attempts, pktjax.Seeds())
-    assert GivenSplits(splits.reset_index()).of("a", attempts, needs_test=True).equals(splits)
+    assert GivenSplits(splits.reset_index()).of("a", attempts, 0, needs_test=True).equals(splits)
     with pytest.raises(pktjax.InputError, match=message):
-        GivenSplits(change(splits.reset_index())).of("a", attempts, needs_test=True)
+        GivenSplits(change(splits.reset_index())).of("a", attempts, 0, needs_test=True)
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,12 @@ _COLUMNS = {
 _MAIN_TABLE = re.compile(r"(?:^|/)MainTable\.csv(?:\.\w+)?$", re.IGNORECASE)
 
 
+def has_main_table(source: Source) -> bool:
+    return any(map(_MAIN_TABLE.search, [*source.tree, source.file or ""]))
+
+
 def recognises(source: Source) -> bool:
-    if any(map(_MAIN_TABLE.search, source.tree)) or _MAIN_TABLE.search(source.file or ""):
+    if has_main_table(source):
         return True
     find = source.header.find
     return bool(find("EventType") and find("SubjectID") and not find("student"))

@@ -1,0 +1,206 @@
+"""Reads a source in its layout, and joins the files of a published split into one table."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.cells import as_cell
+from pktjax.errors import InputError
+from pktjax.reading.columns import named_columns
+from pktjax.reading.formats import find_tables
+from pktjax.reading.layouts import LAYOUTS, cpack, progsnap2
+from pktjax.reading.log import TEST, TRAIN
+from pktjax.reading.numbers import without_zero_decimals
+from pktjax.reading.options import COLUMNS, Options
+from pktjax.reading.source import Source, open_source
+from pktjax.reading.table import Table, composed, constant, on_distinct
+
+Input = str | os.PathLike[str] | pd.DataFrame
+
+# AKT numbers its splits, and pyKT stores one twice.
+_PART = re.compile(
+    r"(?P<stem>(?:.*?[/_. -])??)(?P<role>train_valid|train|val|valid|validation|dev|test)"
+    r"(?P<twin>\d*|_quelevel)(?:\.\w+)+"
+)
+_SPLITS = re.compile(r"(?:.*/)?splits\.csv", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    """A log before its values are checked."""
+
+    table: Table
+    name: str
+    layout: str
+    inputs: tuple[dict[str, Any], ...]
+
+
+def read_layout(data: Input, test: Input | None, options: Options) -> Found:
+    known = {name for layout in LAYOUTS for name in layout.HEADER} | {*options.columns.values()}
+    with ExitStack() as stack:
+        source = stack.enter_context(open_source(data, options, known))
+        layout, table = _read(source)
+        if test is None:
+            return Found(table, source.name, layout, source.inputs())
+        if table.splits is not None and table.splits.eq(TEST).any():
+            raise InputError(f"{source.name}: has test students of its own. Leave out --test.")
+        held_out = stack.enter_context(open_source(test, options, known))
+        if held_out.frame is not None:
+            held_out.name = "the test DataFrame"
+        name = f"{source.name} and {held_out.name}"
+        layout, table = _join_parts(name, [(layout, table)], _read(held_out))
+        return Found(table, name, layout, source.inputs() + held_out.inputs())
+
+
+def splits_of(table: Table, attempts: pd.DataFrame) -> pd.DataFrame | None:
+    """Each student's split. One side alone, such as pyKT's test.csv, is an ordinary log."""
+    if table.splits is None:
+        return None
+    split = table.splits.array.take(attempts["row"].to_numpy())
+    splits = attempts[["student"]].assign(split=split).drop_duplicates()
+    splits = splits[splits["split"].ne("")].reset_index(drop=True)
+    return splits if splits["split"].eq(TEST).nunique() == 2 else None
+
+
+def _read(source: Source) -> tuple[str, Table]:
+    is_tree = cpack.recognises(source) or progsnap2.has_main_table(source)
+    tables = [] if is_tree else find_tables(source.tree)
+    if len(tables) == 2 and (listed := next(filter(_SPLITS.fullmatch, tables), None)):
+        tables.remove(listed)
+        layout, table = _read(source.part(tables[0]))
+        table.splits = _listed_splits(source, listed, table)
+        return layout, table
+    if parts := _find_parts(source.name, tables):
+        test = _read(source.part(parts[TEST]))
+        training = [_read(source.part(name)) for role, name in parts.items() if role != TEST]
+        layout, table = _join_parts(source.name, training, test)
+        if others := [name for name in tables if name not in parts.values()]:
+            table.notes.append(
+                f"The split is that of {', '.join(parts.values())}. "
+                f"The folder's other tables ({len(others)}, such as {others[0]}) are not read."
+            )
+        return layout, table
+    found = next(layout for layout in LAYOUTS if layout.recognises(source))
+    table = found.read(source)
+    if source.undecodable:
+        table.notes.append(
+            f"Bytes that are not {source.options.encoding or 'UTF-8'} text are replaced in "
+            f"{source.undecodable:,} of the code files. --encoding names another encoding."
+        )
+    return found.NAME, table
+
+
+def _find_parts(folder: str, tables: Sequence[str]) -> dict[str, str]:
+    """The files of the split that a folder holds, by role; of twins, the first."""
+    groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name in tables:
+        if match := _PART.fullmatch(name.lower()):
+            role = TRAIN if match["role"] == "train_valid" else match["role"]
+            groups[match["stem"], match["twin"]].setdefault(role, name)
+    complete = [key for key, group in groups.items() if {TRAIN, TEST} <= group.keys()]
+    if not complete:
+        return {}
+    stem, twin = min(complete)
+    parts = groups[stem, twin]
+    twins = {name for key, group in groups.items() if key[0] == stem for name in group.values()}
+    unsplit = f"{stem[:-1]}.csv"
+    strangers = [name for name in tables if name not in twins and name.lower() != unsplit]
+    if "train_valid" in parts[TRAIN]:  # pyKT writes into the folder of the download
+        strangers = [name for name in strangers if name.count("/") != stem.count("/")]
+        strangers += [groups[key][TRAIN] for key in complete if key[0] != stem]
+    if strangers:
+        raise InputError(
+            f"{folder}: holds {parts[TRAIN]} and {parts[TEST]}, but also {strangers[0]}. "
+            "Give the folder of one split alone, or its training file with --test FILE."
+        )
+    return dict(sorted(parts.items(), key=lambda part: (part[0] == TEST, part[0])))
+
+
+def _listed_splits(source: Source, name: str, table: Table) -> pd.Series:
+    """Each row's split by splits.csv, or "" if its student is not listed."""
+    file = source.read_table(name, ["student", "split"])
+    listed = named_columns(file, ["student", "split"], [])
+    listed["student"] = _comparable(listed["student"])
+    listed["split"] = without_zero_decimals(listed["split"].str.lower())
+    label = file.find("split") or ""
+    cause = f"is not {TEST!r}, {TRAIN!r} or a fold's number."
+    file.refuse(~listed["split"].str.fullmatch(f"{TEST}|{TRAIN}|[0-9]+"), label, cause)
+    listed = listed.drop_duplicates()
+    cause = "is this student's second split. Give the table itself, and this file with --splits."
+    file.refuse(listed["student"].duplicated(), label, cause)
+    split_of = listed.set_index("student")["split"]
+    splits = on_distinct(table.text("student"), lambda names: _comparable(names).map(split_of))
+    if splits.eq(TEST).nunique() < 2:
+        raise InputError(f"{file.name}: needs some of the log's students as 'test', but not all.")
+    return splits.reindex(range(table.rows_read)).astype("str").fillna("")
+
+
+def _comparable(students: pd.Series) -> pd.Series:
+    """One spelling for the names that may be one student's."""
+    return without_zero_decimals(composed(students)).map(as_cell).astype("str")
+
+
+def _join_parts(
+    name: str, training: Sequence[tuple[str, Table]], test: tuple[str, Table]
+) -> tuple[str, Table]:
+    layout, held_out = test
+    for other_layout, other in training:
+        _check_pair(other, held_out, {other_layout, layout})
+    tables = [table for _, table in (*training, test)]
+    splits = [
+        constant(TEST if table is held_out else TRAIN, pd.RangeIndex(table.rows_read))
+        if table is held_out or table.splits is None
+        else table.splits
+        for table in tables
+    ]
+    starts = np.cumsum([0, *(table.rows_read for table in tables[:-1])])
+    joined = _join(name, dict(zip(starts, tables, strict=True)))
+    joined.splits = pd.concat(splits, ignore_index=True)
+    return layout, joined
+
+
+def _join(name: str, tables: Mapping[int, Table]) -> Table:
+    """`tables` are keyed by the number that their first row gets."""
+
+    def locate(row: int) -> str:
+        start = max(start for start in tables if start <= row)
+        file = tables[start].name.removeprefix(f"{name}/")
+        return f"in {file}, {tables[start].locate(row - start)}"
+
+    every = list(tables.values())
+    scaffolds = {start: x.scaffolds for start, x in tables.items() if x.scaffolds is not None}
+    return replace(
+        every[0],
+        name=name,
+        cells=pd.concat([x.cells.set_axis(x.cells.index + start) for start, x in tables.items()]),
+        locate=locate,
+        notes=list(dict.fromkeys(note for table in every for note in table.notes)),
+        aside=sum((table.aside for table in every), Counter()),
+        simulated=any(table.simulated for table in every),
+        scaffolds=_join(name, scaffolds) if scaffolds else None,
+    )
+
+
+def _check_pair(training: Table, test: Table, layouts: set[str]) -> None:
+    both = f"{training.name} and {test.name}"
+    if len(layouts) > 1:
+        raise InputError(f"{both}: are in different layouts ({', '.join(sorted(layouts))}).")
+    if odd := [name for name in COLUMNS if (name in training.cells) != (name in test.cells)]:
+        raise InputError(f"{both}: only one has {odd[0]!r}. Both need the same columns.")
+    if empty := [table.name for table in (training, test) if table.cells.empty]:
+        raise InputError(f"{empty[0]}: has no attempts.")
+    if "student" not in test.cells:
+        return  # refused with the other missing columns
+    seen, tested = (_comparable(x.text("student").drop_duplicates()) for x in (training, test))
+    if len(shared := tested[tested.isin(seen) & tested.ne("")]):
+        raise InputError(
+            f"{both}: {len(shared):,} students are in both, such as {shared.iloc[0]!r}, so a model "
+            "would be scored on students that it was trained on. If they are different people "
+            "who were numbered afresh, rename those of one file."
+        )
