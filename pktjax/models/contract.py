@@ -1,5 +1,7 @@
 """What the trainer and the sweep ask of a model."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any, Literal, Protocol
 
 import jax
@@ -43,6 +45,41 @@ class Model(Protocol):
 def is_network(model: object) -> bool:
     """Whether it follows `Model`, and so is trained by gradient descent."""
     return hasattr(model, "init") and hasattr(model, "apply")
+
+
+def unwrapped(model: Any) -> Any:
+    """What its author wrote: the module inside `per_sequence`, or else `model` itself."""
+    return getattr(model, "sequence_module", model)
+
+
+def name_of(model: object) -> str:
+    return type(unwrapped(model)).__name__
+
+
+def hyperparameter_fields(model: Any) -> dict[str, tuple[Any, dataclasses.Field[Any]]]:
+    """The dataclass fields that hold plain values, each with the object that has it."""
+    found: dict[str, tuple[Any, dataclasses.Field[Any]]] = {}
+    for owner in [model] if unwrapped(model) is model else [unwrapped(model), model]:
+        for field in dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ():
+            is_plain = isinstance(getattr(owner, field.name), bool | int | float | str)
+            if is_plain and field.name != "name":  # Flax's own
+                found["sequence_" * (field.name in found) + field.name] = owner, field
+    return found
+
+
+def hyperparameters_of(model: object) -> dict[str, Any]:
+    """What a name or a grid can vary, at the cost of a compilation."""
+    fields = hyperparameter_fields(model)
+    return {name: getattr(owner, field.name) for name, (owner, field) in fields.items()}
+
+
+def replace_hyperparameters(model: Any, values: Mapping[str, Any]) -> Any:
+    """A copy with other values for some of `hyperparameters_of(model)`."""
+    fields = hyperparameter_fields(model)
+    own = {fields[name][1].name: x for name, x in values.items() if fields[name][0] is model}
+    if inner := {name: x for name, x in values.items() if fields[name][0] is not model}:
+        own["sequence_module"] = dataclasses.replace(unwrapped(model), **inner)
+    return dataclasses.replace(model, **own) if own else model
 
 
 def needs_of(model: object) -> frozenset[Need]:

@@ -1,6 +1,5 @@
 """Models by name: `code-dkt`, a variant such as `code-dkt+w0+axis=time`, or `module:name`."""
 
-import dataclasses
 import importlib
 import json
 from collections.abc import Mapping
@@ -9,7 +8,16 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from pktjax.bkt.settings import BKT, Limit
 from pktjax.errors import InputError
 from pktjax.models.baselines import PFA, Baseline, BestLR, ItemMean
-from pktjax.models.contract import Model, is_network
+from pktjax.models.contract import (
+    Model,
+    hyperparameter_fields,
+    hyperparameters_of,
+    is_network,
+    name_of,
+    needs_of,
+    replace_hyperparameters,
+    unwrapped,
+)
 from pktjax.models.dkt import DKT, ECKT, CodeDKT, ECKTCode
 from pktjax.models.evidence import EvidenceKT
 from pktjax.models.simplekt import SimpleKT
@@ -61,7 +69,7 @@ def variant_of(model: str | AnyModel) -> Variant:
         return variant_named(model)
     base, changed = built_in_name(model), changed_settings(model)
     options = (name if x is True else f"{name}={x}" for name, x in changed.items())
-    name = "+".join([base or type(model).__name__, *options])
+    name = "+".join([base or name_of(model), *options])
     return Variant(name, with_settings(model, changed), frozenset(changed))
 
 
@@ -71,36 +79,35 @@ def changed_settings(model: AnyModel) -> dict[str, Any]:
     if base := built_in_name(model):
         usual = settings_of(MODELS[base])
     else:
-        usual = {name: getattr(type(model), name, None) for name in settings}
+        usual = {name: field.default for name, (_, field) in hyperparameter_fields(model).items()}
     return {name: x for name, x in settings.items() if x != usual[name]}
 
 
 def built_in_name(model: AnyModel) -> str | None:
-    return next((name for name, x in MODELS.items() if type(x) is type(model)), None)
+    kind = type(unwrapped(model))
+    return next((name for name, x in MODELS.items() if type(unwrapped(x)) is kind), None)
 
 
 def settings_of(model: Any) -> dict[str, Any]:
     """A model's static settings: its dataclass fields that hold plain values."""
-    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
-    values = {field.name: getattr(model, field.name) for field in fields if field.name != "name"}
-    return {name: x for name, x in values.items() if isinstance(x, bool | int | float | str)}
+    return hyperparameters_of(model)
 
 
 def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
     """A copy of `model` with other settings, each checked against the one it replaces."""
     current = settings_of(model)
-    if taken := current.keys() & _RESERVED:
+    free = {"dropout"} - needs_of(model)  # the grid's rate does not reach such a model
+    if taken := current.keys() & _RESERVED - free:
         raise InputError(
-            f"{type(model).__name__} has a field {min(taken)!r}, a name that grids and results "
+            f"{name_of(model)} has a field {min(taken)!r}, a name that grids and results "
             "use. Rename it. (A model gets the grid's dropout rate as an argument of `apply`.)"
         )
     for name, value in settings.items():
         if name not in current:
             raise InputError(
-                f"{type(model).__name__} has no setting {name!r}. It has: "
-                f"{', '.join(current) or 'none'}."
+                f"{name_of(model)} has no setting {name!r}. It has: {', '.join(current) or 'none'}."
             )
-        annotation, kind = model.__dataclass_fields__[name].type, type(current[name])
+        annotation, kind = hyperparameter_fields(model)[name][1].type, type(current[name])
         if annotation == Limit:
             continue  # takes several types, which `BKT` checks
         if get_origin(annotation) is Literal:
@@ -113,7 +120,7 @@ def with_settings(model: Any, settings: Mapping[str, Any]) -> Any:
             wanted = {bool: "true or false", float: "a number"}.get(kind, "text")
         if not valid:
             raise InputError(f"The setting {name!r} must be {wanted}, not {value!r}.")
-    return dataclasses.replace(model, **settings) if settings else model
+    return replace_hyperparameters(model, settings)
 
 
 def _parse(value: str) -> Any:

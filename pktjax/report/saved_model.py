@@ -20,6 +20,7 @@ from pktjax.evaluation.direct import Direct
 from pktjax.evaluation.fitting import FittedModel
 from pktjax.evaluation.predictor import Predictor
 from pktjax.models.baselines import Baseline
+from pktjax.models.contract import name_of
 from pktjax.models.registry import (
     MODELS,
     AnyModel,
@@ -45,7 +46,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
         "format_version": FORMAT_VERSION,
         "name": fitted.name,
         "built_in": built_in_name(fitted.model),
-        "class": type(fitted.model).__name__,
+        "class": name_of(fitted.model),
         "pooled": fitted.pooled,
         "features": dataclasses.asdict(fitted.features),
         "knowledge_width": fitted.knowledge_width,
@@ -82,8 +83,8 @@ def load_model(folder: Where, model: str | AnyModel | None = None) -> FittedMode
                 "--model (model= in Python) to let pktjax run its code."
             )
         base = variant_of(model).model
-        if not description["built_in"] and type(base).__name__ != description["class"]:
-            raise InputError(f"{folder}: holds {description['name']!r}, not {type(base).__name__}.")
+        if not description["built_in"] and name_of(base) != description["class"]:
+            raise InputError(f"{folder}: holds {description['name']!r}, not {name_of(base)}.")
         arrays = unflatten_dict(safetensors.numpy.load(tensors), sep="/")
         features = description["features"]
         return FittedModel(

@@ -112,8 +112,8 @@ def test_a_name_gives_its_variant():
 def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():
     own = dataclasses.make_dataclass("Own", [("width", int, 4)], frozen=True)
     assert [variant_of(x).name for x in (own(), own(9))] == ["Own", "Own+width=9"]
-    with pytest.raises(InputError, match="has a field 'dropout'"):
-        variant_of(dataclasses.make_dataclass("Own", [("dropout", float, 0.5)], frozen=True)())
+    with pytest.raises(InputError, match="has a field 'patience'"):
+        variant_of(dataclasses.make_dataclass("Own", [("patience", int, 5)], frozen=True)())
 
 
 @pytest.mark.parametrize(
