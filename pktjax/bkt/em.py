@@ -8,44 +8,44 @@ from jax import lax
 from jax.scipy.special import xlog1py, xlogy
 
 from pktjax.arrays.attempts import Array
-from pktjax.bkt.expectation import Kinds, Scratch, Tree, expect
+from pktjax.bkt.expectation import Kinds, Scratch, Tree, e_step
 
 
 class Constraints(NamedTuple):
-    """Each broadcasts to [R, 2, *M]. Equal bounds fix a chance."""
+    """Each broadcasts to [R, 2, *M]. Equal bounds fix a probability."""
 
     low: Array
     high: Array
-    toward: Array = 0.0  # shrinkage adds `strength` imagined trials at this rate
-    strength: Array = 0.0
+    toward: Array = 0.0  # the rate of hits among the pseudo-counts
+    pseudo_counts: Array = 0.0
 
 
 class Estimate(NamedTuple):
-    """EM's state, and in the end its result. All of it describes `chances`."""
+    """EM's state, and in the end its result. All of it describes `probs`."""
 
-    chances: Array  # [R, 2, *M]
+    probs: Array  # [R, 2, *M]
     counts: Array  # [R, state, outcome, *M]
     log_likelihood: Array  # [*M]
-    objective: Array  # [*M] with shrinkage's imagined trials
+    objective: Array  # [*M] with the pseudo-counts' log-prior
     iterations: Array  # [*M] M-steps taken
     converged: Array  # [*M] bool
     history: Array  # [H, *M] the objective after 0, 1, ... iterations; NaN after the last
 
 
-def maximise(counts: Array, current: Array, constraints: Constraints) -> jax.Array:
-    """The M-step: [R, 2, *M] chances. One that no count bears on stays as it is."""
+def m_step(counts: Array, current: Array, constraints: Constraints) -> jax.Array:
+    """[R, 2, *M] probabilities. One that no count bears on stays as it is."""
     hits = jnp.stack([counts[:, 0, 1], counts[:, 1, 0]], 1).clip(min=0)
-    trials = counts.clip(min=0).sum(axis=2) + constraints.strength
-    hits += constraints.strength * constraints.toward
+    trials = counts.clip(min=0).sum(axis=2) + constraints.pseudo_counts
+    hits += constraints.pseudo_counts * constraints.toward
     low, high = (jnp.broadcast_to(x, hits.shape) for x in constraints[:2])
-    chances = _ratio(hits, trials, current).clip(low, high)
+    probs = _ratio(hits, trials, current).clip(low, high)
 
-    # Chances that sum past 1 would let a wrong answer raise mastery. The objective is concave, so
+    # A pair that sums past 1 would let a wrong answer raise mastery. The objective is concave, so
     # its maximum then has them sum to 1, where the two states share their counts.
     shared = _ratio(hits[:, 0] + trials[:, 1] - hits[:, 1], trials.sum(axis=1), current[:, 0])
     shared = shared.clip(1 - high[:, 1], 1 - low[:, 1]).clip(low[:, 0], high[:, 0])
     level = jnp.stack([shared, 1 - shared], 1).clip(low, high)
-    return jnp.where(chances.sum(axis=1, keepdims=True) > 1, level, chances)
+    return jnp.where(probs.sum(axis=1, keepdims=True) > 1, level, probs)
 
 
 def run_em(
@@ -63,29 +63,31 @@ def run_em(
     A member that has converged stays as it is, so it equals a fit of its own.
     """
     members, dtype = start.shape[2:], start.dtype
-    toward, strength = constraints[2:]
+    toward, pseudo_counts = constraints[2:]
 
     def iterate(state: tuple[jax.Array, Estimate, Scratch]) -> tuple[jax.Array, Estimate, Scratch]:
         number, old, scratch = state
-        chances = maximise(
+        probs = m_step(
             old.counts,
-            old.chances,
-            constraints._replace(strength=jnp.where(number > 0, strength, 0)),
+            old.probs,
+            constraints._replace(pseudo_counts=jnp.where(number > 0, pseudo_counts, 0)),
         )
-        log_likelihood, counts, scratch = expect(chances, kinds, tree, scratch)
-        imagined = xlogy(strength * toward, chances) + xlog1py(strength * (1 - toward), -chances)
-        objective = log_likelihood + imagined.sum(axis=(0, 1))
+        log_likelihood, counts, scratch = e_step(probs, kinds, tree, scratch)
+        log_prior = xlogy(pseudo_counts * toward, probs) + xlog1py(
+            pseudo_counts * (1 - toward), -probs
+        )
+        objective = log_likelihood + log_prior.sum(axis=(0, 1))
         # Float32 cannot resolve a small absolute change in a large sum.
         least = jnp.maximum(tolerance, 2 * jnp.finfo(dtype).eps * jnp.abs(objective))
         converged = (jnp.abs(objective - old.objective) < least) & (tolerance > 0)
         written = old.history.at[number].set(objective, mode="drop") if history else old.history
-        new = Estimate(chances, counts, log_likelihood, objective, number, converged, written)
+        new = Estimate(probs, counts, log_likelihood, objective, number, converged, written)
         kept = jax.tree.map(lambda x, y: jnp.where(old.converged, x, y), old, new)
         return number + 1, kept, scratch
 
-    # With no counts, the first M-step only moves the start inside its bounds.
+    # With no counts, the first M-step only transitions the start inside its bounds.
     nothing = Estimate(
-        chances=start,
+        probs=start,
         counts=jnp.zeros((len(start), 2, 2, *members), dtype),
         log_likelihood=jnp.zeros(members, dtype),
         objective=jnp.full(members, -jnp.inf, dtype),

@@ -1,10 +1,10 @@
 """Baum-Welch's E-step for one skill, on a tree of answers in which histories share their prefixes.
 
-Every parameter is half of a *rule*: `chances[r] = (P(yes | unknown), P(no | known))`. That is
-(guess, slip) for an answer, (learn, forget) for a transition, and (prior, 0) for the move from an
-imagined unknown state before the first answer. Classes of items or students are just more rules.
+A pair of parameters gives a 2 x 2 matrix: `probs[r] = (P(yes | unknown), P(no | known))`. That is
+(guess, slip) for an emission, (learn, forget) for a transition, and (prior, 0) for the transition
+from a dummy unknown state before the first answer. Classes of items or students add matrices.
 
-Axes: `N` nodes, `K` kinds of node, `R` rules, and `*M` members, which are fits that share the tree.
+Axes: `N` nodes, `K` kinds of node, `R` matrices, and `*M` members: fits that share the tree.
 They are last so that one visit to a node serves them all, in vector instructions.
 
 Each loop below writes an array once, and never reads it afterwards. Otherwise XLA copies the whole
@@ -25,10 +25,10 @@ from pktjax.arrays.attempts import Array
 
 
 class Kinds(NamedTuple):
-    """[K] each. What happens at a node: a move by one rule, then an answer by another."""
+    """[K] each. What happens at a node: a transition by one matrix, then an emission by another."""
 
-    move: Array
-    answer: Array
+    transition: Array
+    emission: Array
     correct: Array
 
 
@@ -62,13 +62,13 @@ class _Visit(NamedTuple):
     total: jax.Array  # P(this answer | earlier answers)
 
 
-def expect(
-    chances: jax.Array, kinds: Kinds, tree: Tree, scratch: Scratch
+def e_step(
+    probs: jax.Array, kinds: Kinds, tree: Tree, scratch: Scratch
 ) -> tuple[jax.Array, jax.Array, Scratch]:
     """Returns the [*M] log-likelihood, and [R, state, outcome, *M] expected counts."""
-    tables = _tables(chances)
-    answers = tables[kinds.answer, :, kinds.correct]
-    matrices = tables[kinds.move] * answers[:, None]  # [K, from, to, *M]
+    tables = _tables(probs)
+    emissions = tables[kinds.emission, :, kinds.correct]
+    matrices = tables[kinds.transition] * emissions[:, None]  # [K, from, to, *M]
     entries = [matrices[:, before, after] for before in (0, 1) for after in (0, 1)]
     lanes = tree.parent.shape[1:]
 
@@ -81,17 +81,17 @@ def expect(
         total = joint + before * rise + (1 - before) * keep
         return _Visit(node, parent, kind, matrix, before, joint, total)
 
-    def descend(step: jax.Array, scratch: Scratch) -> Scratch:
+    def forward(step: jax.Array, scratch: Scratch) -> Scratch:
         at = visit(scratch.unknown, step)
         return Scratch(
             _write(scratch.unknown, at.node, at.joint / at.total),
             _write(scratch.slope, at.node, jnp.zeros_like(at.total)),
         )
 
-    unknown, slope = _loop(tree, descend, scratch)
+    unknown, slope = _loop(tree, forward, scratch)
 
     def weight_at(step: jax.Array) -> jax.Array:
-        return _read(tree.weight, tree.first + step).astype(chances.dtype)
+        return _read(tree.weight, tree.first + step).astype(probs.dtype)
 
     def revisit(slope: jax.Array, step: jax.Array) -> tuple[_Visit, tuple[Array, Array]]:
         """Also the derivatives by the node's two joint probabilities."""
@@ -99,12 +99,12 @@ def expect(
         own, after, inverse = _read(slope, at.node), _read(unknown, at.node), 1 / at.total
         return at, ((weight + own * (1 - after)) * inverse, (weight - own * after) * inverse)
 
-    def ascend(done: jax.Array, slope: jax.Array) -> jax.Array:
+    def backward(done: jax.Array, slope: jax.Array) -> jax.Array:
         at, (if_unknown, if_known) = revisit(slope, tree.count - 1 - done)
         stay, rise, fall, keep = at.matrix
         return _add(slope, at.parent, if_unknown * (stay - fall) + if_known * (rise - keep))
 
-    slope = _loop(tree, ascend, slope)
+    slope = _loop(tree, backward, slope)
 
     def add_likelihood(step: jax.Array, so_far: jax.Array) -> jax.Array:
         at = visit(unknown, step)
@@ -120,16 +120,16 @@ def expect(
     zeros = jnp.zeros_like(entries[0])
     log_likelihoods = _loop(tree, add_likelihood, zeros)
     columns = [jnp.stack(_loop(tree, partial(add_gradient, x), [zeros] * 2), 1) for x in (0, 1)]
-    moves = matrices * jnp.stack(columns, axis=2)
-    counts = jnp.zeros_like(tables).at[kinds.move].add(moves)
-    counts = counts.at[kinds.answer, :, kinds.correct].add(moves.sum(axis=1))
+    transitions = matrices * jnp.stack(columns, axis=2)
+    counts = jnp.zeros_like(tables).at[kinds.transition].add(transitions)
+    counts = counts.at[kinds.emission, :, kinds.correct].add(transitions.sum(axis=1))
     return log_likelihoods.sum(axis=0), counts, Scratch(unknown, slope)
 
 
-def _tables(chances: jax.Array) -> jax.Array:
+def _tables(probs: jax.Array) -> jax.Array:
     """[R, state, outcome, *M]. Nothing is quite impossible, so no run of answers can underflow."""
-    limits = jnp.finfo(chances.dtype)
-    yes, no = chances[:, 0].clip(min=limits.eps), chances[:, 1].clip(min=limits.tiny**0.5)
+    limits = jnp.finfo(probs.dtype)
+    yes, no = probs[:, 0].clip(min=limits.eps), probs[:, 1].clip(min=limits.tiny**0.5)
     return jnp.stack([jnp.stack([1 - yes, yes], 1), jnp.stack([no, 1 - no], 1)], 1)
 
 

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from pktjax.arrays.attempts import Array
+from pktjax.errors import InputError
 
 _LOG_OF_ZERO = -1e30  # finite, so that certainty meets contrary evidence without a NaN
 
@@ -63,13 +65,13 @@ def update(params: BKTParams, log_odds: Array, correct: Array) -> jax.Array:
 
 def log_likelihood_ratio(params: BKTParams, correct: Array) -> jax.Array:
     """What an answer adds to the log-odds of mastery."""
-    if_unknown, if_known = _chances_of(params, correct)
+    if_unknown, if_known = _emissions(params, correct)
     return _log(if_known) - _log(if_unknown)
 
 
 def transition(params: BKTParams, log_odds: Array) -> jax.Array:
-    """One chance to learn, or to forget."""
-    return _carry(log_odds, *_log_moves(params))
+    """One probability to learn, or to forget."""
+    return _carry(log_odds, *_log_transitions(params))
 
 
 def forward(
@@ -78,7 +80,7 @@ def forward(
     """The forward algorithm.
 
     Args:
-        correct: [T] bool, answers in time order.
+        correct: [T] 0 or 1, answers in time order. Others are refused, or give NaN under `jit`.
         mask: [T] bool, true for real answers. Padding may be anywhere, and changes nothing.
         first: [T] bool, true where a new history starts, so that many can lie end to end.
 
@@ -90,16 +92,16 @@ def forward(
     initial = initial_log_odds(params)
 
     def step(log_odds: jax.Array, answer: Any) -> tuple[jax.Array, jax.Array]:
-        is_real, is_first, prior, evidence, moves = answer
+        is_real, is_first, prior, evidence, transitions = answer
         before = jnp.where(is_first, prior, log_odds)
-        after = jnp.where(is_real, _carry(before + evidence, *moves), before)
+        after = jnp.where(is_real, _carry(before + evidence, *transitions), before)
         return after, after
 
-    answers = mask, first, initial, log_likelihood_ratio(params, correct), _log_moves(params)
+    answers = mask, first, initial, log_likelihood_ratio(params, correct), _log_transitions(params)
     start = initial[:1].sum()  # also for no answers at all
     _, after = lax.scan(step, start, answers)
     before = jnp.where(first, initial, jnp.append(start, after)[:-1])
-    observed = _log(_mix(before, *_chances_of(params, correct)))
+    observed = _log(_mix(before, *_emissions(params, correct)))
     return Forward(chance_correct(params, before), before, after, observed.sum(where=mask))
 
 
@@ -113,7 +115,7 @@ def smooth(params: BKTParams, correct: Array, mask: Array | None = None) -> jax.
         from_here = jnp.where(is_real, from_here, from_later)
         return from_here, from_here
 
-    answers = mask, log_likelihood_ratio(params, correct), _log_moves(params)
+    answers = mask, log_likelihood_ratio(params, correct), _log_transitions(params)
     _, from_here = lax.scan(step, jnp.zeros((), params.prior.dtype), answers, reverse=True)
     return jax.nn.sigmoid(forward(params, correct, mask).log_odds_before + from_here)
 
@@ -121,38 +123,60 @@ def smooth(params: BKTParams, correct: Array, mask: Array | None = None) -> jax.
 def sample(key: jax.Array, params: BKTParams, length: int) -> tuple[jax.Array, jax.Array]:
     """Simulates a student: [T] bool answers, and [T] bool mastery at each."""
     params, _, _ = _per_answer(params, jnp.zeros(length, bool), None)
-    for_start, for_moves, for_answers = jax.random.uniform(key, (3, length), params.prior.dtype)
+    for_start, for_transitions, for_answers = jax.random.uniform(
+        key, (3, length), params.prior.dtype
+    )
 
     def step(known: jax.Array, answer: Any) -> tuple[jax.Array, jax.Array]:
         draw, learn, forget = answer
         return draw < jnp.where(known, 1 - forget, learn), known
 
     start = (for_start < params.prior)[:1].any()
-    _, known = lax.scan(step, start, (for_moves, params.learn, params.forget))
+    _, known = lax.scan(step, start, (for_transitions, params.learn, params.forget))
     return for_answers < jnp.where(known, 1 - params.slip, params.guess), known
+
+
+def check_answers(correct: Array, mask: Array | None = None) -> tuple[jax.Array, jax.Array]:
+    """The answers, with padding as 0, and the mask. Refuses what is neither 0 nor 1, if it can.
+
+    Traced values cannot be seen, so callers also add `nan_unless_binary` to their results.
+    """
+    mask = np.ones(np.shape(correct), bool) if mask is None else mask
+    if np.shape(mask) != np.shape(correct):
+        raise InputError(f"The mask has shape {np.shape(mask)}, the answers {np.shape(correct)}.")
+    if not any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((correct, mask))):
+        real = np.asarray(correct)[np.asarray(mask, bool)]
+        if len(bad := real[(real != 0) & (real != 1)]):
+            raise InputError(f"An answer must be 0 or 1, not {bad[0]}. Give padding a false mask.")
+    mask = jnp.asarray(mask, bool)
+    return jnp.where(mask, jnp.asarray(correct), False), mask
+
+
+def nan_unless_binary(correct: jax.Array) -> jax.Array:
+    return jnp.where((correct == 0) | (correct == 1), 0.0, jnp.nan)
 
 
 def _per_answer(
     params: BKTParams, correct: Array, mask: Array | None
 ) -> tuple[BKTParams, jax.Array, jax.Array]:
-    correct = jnp.asarray(correct, bool)
-    mask = jnp.ones_like(correct) if mask is None else jnp.asarray(mask, bool)
-    chex.assert_shape([correct, mask], (len(correct),))
+    correct, mask = check_answers(correct, mask)
+    chex.assert_rank(correct, 1)
     dtype = jnp.result_type(float, *params)
     spread = (jnp.broadcast_to(jnp.asarray(x, dtype), correct.shape) for x in params)
     return BKTParams(*spread), correct, mask
 
 
-def _chances_of(params: BKTParams, correct: Array) -> tuple[jax.Array, jax.Array]:
+def _emissions(params: BKTParams, correct: Array) -> tuple[jax.Array, jax.Array]:
     """P(this answer), if the skill is unknown and if it is known."""
-    correct = jnp.asarray(correct, bool)
+    correct, _ = check_answers(correct)
+    invalid = nan_unless_binary(correct)
     return (
-        jnp.where(correct, params.guess, 1 - params.guess),
-        jnp.where(correct, 1 - params.slip, params.slip),
+        jnp.where(correct, params.guess, 1 - params.guess) + invalid,
+        jnp.where(correct, 1 - params.slip, params.slip) + invalid,
     )
 
 
-def _log_moves(params: BKTParams) -> tuple[jax.Array, ...]:
+def _log_transitions(params: BKTParams) -> tuple[jax.Array, ...]:
     # In logarithms, the derivative at exactly 0 is lost. None is better than half of it.
     learn, forget = (jnp.where(x == 0, 0, x) for x in (params.learn, params.forget))
     return tuple(map(_log, (1 - learn, learn, forget, 1 - forget)))
@@ -167,5 +191,7 @@ def _mix(log_odds: Array, if_unknown: Array, if_known: Array) -> jax.Array:
     return jax.nn.sigmoid(-log_odds) * if_unknown + jax.nn.sigmoid(log_odds) * if_known
 
 
-def _log(chance: Array) -> jax.Array:
-    return jnp.where(chance == 0, _LOG_OF_ZERO, jnp.log(jnp.where(chance == 0, 1.0, chance)))
+def _log(probability: Array) -> jax.Array:
+    return jnp.where(
+        probability == 0, _LOG_OF_ZERO, jnp.log(jnp.where(probability == 0, 1.0, probability))
+    )

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from pktjax.arrays.attempts import Array
-from pktjax.bkt.em import Constraints, maximise, run_em
-from pktjax.bkt.expectation import Kinds, Scratch, Tree, expect
-from pktjax.bkt.inference import BKTParams
+from pktjax.bkt.em import Constraints, m_step, run_em
+from pktjax.bkt.expectation import Kinds, Scratch, Tree, e_step
+from pktjax.bkt.inference import BKTParams, check_answers, nan_unless_binary
 from pktjax.bkt.settings import BKT, PLACES
 
 _DEFAULTS = BKT()
@@ -39,7 +39,7 @@ def em_step(
 
     Args:
         params: [] each.
-        correct: [B, T] bool.
+        correct: [B, T] 0 or 1. Others are refused, or give NaN under `jit`.
         mask: [B, T] bool, true for real answers, wherever the padding is.
         weight: [B] how often each student counts; 0 leaves one out.
         low, high: Bounds, by default those of `BKT()`, which hold `forget` at 0.
@@ -48,9 +48,10 @@ def em_step(
     Returns:
         [] each. They depend on every real answer of every student with a weight.
     """
-    chances, kinds, tree, scratch, bounds = _problem(params, correct, mask, weight, low, high)
-    _, counts, _ = expect(chances, kinds, tree, scratch)
-    return _params(maximise(counts, chances, bounds))
+    correct, mask = check_answers(correct, mask)
+    probs, kinds, tree, scratch, bounds = _problem(params, correct, mask, weight, low, high)
+    _, counts, _ = e_step(probs, kinds, tree, scratch)
+    return _params(m_step(counts, probs, bounds) + nan_unless_binary(correct).sum())
 
 
 def fit_em(
@@ -69,24 +70,27 @@ def fit_em(
     Shapes are as in `em_step`. Under `vmap`, each fit stops on its own. Like any loop of unknown
     length it differentiates in forward mode only (`jacfwd`); `em_step` works under `grad` too.
     """
+    correct, mask = check_answers(correct, mask)
     end, _ = run_em(*_problem(start, correct, mask, weight, low, high), tolerance, max_iterations)
-    return Fit(_params(end.chances), end.log_likelihood, end.iterations, end.converged)
+    invalid = nan_unless_binary(correct).sum()
+    converged = end.converged & (invalid == 0)
+    return Fit(
+        _params(end.probs + invalid), end.log_likelihood + invalid, end.iterations, converged
+    )
 
 
 def _problem(
     params: BKTParams,
-    correct: Array,
-    mask: Array | None,
+    correct: jax.Array,
+    mask: jax.Array,
     weight: Array | None,
     low: BKTParams,
     high: BKTParams,
 ) -> tuple[jax.Array, Kinds, Tree, Scratch, Constraints]:
     """Each student is a lane of the tree."""
     correct, dtype = jnp.asarray(correct, bool), jnp.result_type(float, *params)
-    mask = jnp.ones_like(correct) if mask is None else jnp.asarray(mask, bool)
     weight = jnp.ones(len(correct), dtype) if weight is None else jnp.asarray(weight)
     chex.assert_rank([correct, weight], [2, 1])
-    chex.assert_equal_shape([correct, mask])
     students, length = correct.shape
 
     node = 1 + jnp.arange(length * students, dtype=jnp.int32).reshape(length, students)
@@ -96,12 +100,12 @@ def _problem(
     kinds = Kinds(jnp.array([0, 0, 1, 1]), jnp.full(4, 2), jnp.array([0, 1, 0, 1]))
     scratch = jnp.ones(1 + node.size, dtype)
 
-    def chances(values: BKTParams) -> jax.Array:
+    def probs(values: BKTParams) -> jax.Array:
         return jnp.zeros((3, 2), dtype).at[PLACES].set(jnp.array(values, dtype))
 
-    bounds = Constraints(chances(low), chances(high))
-    return chances(params), kinds, tree, Scratch(scratch, scratch), bounds
+    bounds = Constraints(probs(low), probs(high))
+    return probs(params), kinds, tree, Scratch(scratch, scratch), bounds
 
 
-def _params(chances: jax.Array) -> BKTParams:
-    return BKTParams(*chances[PLACES])
+def _params(probs: jax.Array) -> BKTParams:
+    return BKTParams(*probs[PLACES])

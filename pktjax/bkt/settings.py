@@ -15,7 +15,7 @@ from pktjax.errors import InputError
 Limit = bool | float | str | tuple[float, float]
 
 FIRST_ANSWER = "first-answer"
-# Each parameter's rule (the prior's, the transition's or the answer's), and its half of that rule.
+# Each parameter's matrix (the prior's, the transition or the emission), and its row there.
 PLACES = (0, 1, 2, 2, 1), (0, 0, 0, 1, 1)
 _MARGIN = 1e-6  # from 0 and 1, so that no answer is ever impossible
 
@@ -29,7 +29,9 @@ class BKT:
         guess_by: A column of item classes, each with its own guess and slip, such as "problem".
         learn_by: A column whose value in an attempt chooses the learning that follows it.
         prior_by: A column of student groups, or "first-answer".
-        shrinkage: Imagined trials that pull each parameter toward its value over all skills.
+        pseudo_counts: A weak prior: this many trials of each parameter at a typical value. 0 gives
+            plain maximum likelihood.
+        shrinkage: Further pseudo-counts, which pull each parameter toward its mean over skills.
         starts: How many runs of EM, of which the most likely wins.
         tolerance: EM stops at a smaller change in a skill's log-likelihood.
         by_skill: Other limits for some skills, as in `{"loops": {"slip": 0.1}}`.
@@ -48,6 +50,7 @@ class BKT:
     max_iterations: int = 2000
     tolerance: float = 5e-7
     by_skill: Mapping[str, Mapping[str, Limit]] | str = ""
+    pseudo_counts: float = 10.0
 
     def __post_init__(self) -> None:
         # Plain values and text, which a model's name, a grid and a saved model can all hold.
@@ -57,7 +60,7 @@ class BKT:
             elif name in BKTParams._fields and np.ndim(value):
                 value = ":".join(map(str, value))
             object.__setattr__(self, name, value.item() if isinstance(value, np.generic) else value)
-        for name in ("shrinkage", "tolerance"):
+        for name in ("pseudo_counts", "shrinkage", "tolerance"):
             if not (
                 isinstance(value := getattr(self, name), Real) and 0 <= float(value) < math.inf
             ):

@@ -45,34 +45,34 @@ def run_batch(
     history: int,
     watch: Callable[[], None],
 ) -> Estimate:
-    """`starts` and `constraints` broadcast to [rules, 2, F, starts].
+    """`starts` and `constraints` broadcast to [matrices, 2, F, starts].
 
-    The result's `chances` and `counts` have rules first, and the rest have skills first.
+    The result's `probs` and `counts` have matrices first, and the rest have skills first.
     """
-    trees, rule_counts = forest.trees, np.bincount(forest.rules.skill)
+    trees, matrix_counts = forest.trees, np.bincount(forest.matrices.skill)
     members = trees.weight.shape[1], model.starts
     stopping = float(model.tolerance), np.int32(model.max_iterations)
 
     def arguments(size: int, skills: np.ndarray) -> Any:
         # One axis of members, which XLA vectorises twice as well as two.
-        rules, shape = _rows(rule_counts, skills, size), (len(skills), size, 2)
-        chances = jax.tree.map(
-            lambda x: np.broadcast_to(_take(x, rules), (*shape, *members)).reshape(*shape, -1),
+        matrices, shape = _rows(matrix_counts, skills, size), (len(skills), size, 2)
+        probs = jax.tree.map(
+            lambda x: np.broadcast_to(_take(x, matrices), (*shape, *members)).reshape(*shape, -1),
             (starts, constraints),
         )
         kinds = _rows(forest.kind_counts, skills, size)
         kinds = jax.tree.map(lambda x: _take(x, kinds), forest.kinds)
-        return nodes, (*chances, kinds, *(_take(x, skills) for x in trees[3:])), *stopping
+        return nodes, (*probs, kinds, *(_take(x, skills) for x in trees[3:])), *stopping
 
     def run(call: tuple[int, np.ndarray]) -> Estimate:
         watch()
         size, skills = call
         with on_host():
             end = jax.device_get(programs[size](*arguments(size, skills)))
-        is_rule = _rows(rule_counts, skills, size) != NONE
-        return Estimate(*(x[is_rule] for x in end[:2]), *(x[skills != NONE] for x in end[2:]))
+        is_matrix = _rows(matrix_counts, skills, size) != NONE
+        return Estimate(*(x[is_matrix] for x in end[:2]), *(x[skills != NONE] for x in end[2:]))
 
-    calls = list(_deal(np.maximum(rule_counts, forest.kind_counts), trees.count))
+    calls = list(_deal(np.maximum(matrix_counts, forest.kind_counts), trees.count))
     weight = trees.weight.repeat(model.starts if members[0] > 1 else 1, axis=1)
     with on_host():
         nodes = jax.device_put((trees.parent, trees.kind, weight))
@@ -85,10 +85,10 @@ def run_batch(
         ends = [np.concatenate(parts) for parts in zip(*pool.map(run, calls), strict=True)]
 
     done = np.concatenate([skills[skills != NONE] for _, skills in calls])
-    by_rule, by_skill = (
-        np.argsort(x, kind="stable") for x in (done.repeat(rule_counts[done]), done)
+    by_matrix, by_skill = (
+        np.argsort(x, kind="stable") for x in (done.repeat(matrix_counts[done]), done)
     )
-    ordered = *(x[by_rule] for x in ends[:2]), *(x[by_skill] for x in ends[2:])
+    ordered = *(x[by_matrix] for x in ends[:2]), *(x[by_skill] for x in ends[2:])
     return Estimate(*(x.reshape(*x.shape[:-1], *members) for x in ordered))
 
 

@@ -8,10 +8,15 @@ from pktjax.bkt import BKT
 from pktjax.errors import InputError
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
+from pktjax.skills.classes import refuse_personal_classes
 
 
 def check_named_skills(model: object, log: Log) -> None:
-    if isinstance(model, BKT) and model.by_skill:
+    """Checks the skills and columns that BKT's settings name, against the whole log."""
+    if not isinstance(model, BKT):
+        return
+    refuse_personal_classes(model, log.attempts)
+    if model.by_skill:
         found = {x for cell in log.attempts["skill"].unique() for x in skills_in(cell)}
         if unknown := model.limits_by_skill.keys() - found:
             raise InputError(f"{log.name}: has no skill {min(unknown)!r}, which by_skill names.")
@@ -27,7 +32,4 @@ def doubts_about(parameters: pd.DataFrame) -> Iterator[str]:
         "are not identified": (~parameters["identified"]).sum(),
     }
     if found := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
-        yield (
-            f"of {len(parameters):,} fits of a skill, {found}. The parameters say which. Where "
-            "answers are few, bkt+shrinkage=10 steadies them."
-        )
+        yield f"of {len(parameters):,} fits of a skill, {found}. The parameters say which."

@@ -12,6 +12,7 @@ from pktjax.skills.answers import Answers
 
 _KNOWN_BEFOREHAND = ("problem", "skill", "assignment")
 _NEVER_A_CLASS = ("correct", "score", "tests", "code", "student", "row")
+_SMALLEST_GROUP = 3  # students; two may be namesakes
 FIRST_ANSWERS = pd.Index(["after a wrong first answer", "after a right first answer", "first"])
 
 
@@ -26,6 +27,35 @@ class Classes(NamedTuple):
     prior: Labels | None
     learn: Labels | None  # of the transition that follows the answer
     guess: Labels | None
+
+
+def refuse_personal_classes(model: BKT, table: pd.DataFrame) -> None:
+    """A model keeps its classes' names, so they must not be students', in any disguise."""
+    for setting in ("prior_by", "learn_by", "guess_by"):
+        name = getattr(model, setting)
+        if not name or plain(name) in _KNOWN_BEFOREHAND:
+            continue
+        if (setting, name) == ("prior_by", FIRST_ANSWER):
+            continue
+        if _identifies_students(table, _column(table, setting, name)):
+            raise InputError(
+                f"BKT's {setting}={name} would put students' names, or labels that point to them, "
+                f"into the model: most of its values belong to fewer than {_SMALLEST_GROUP} "
+                "students. Give a column of larger groups, or prior_by=first-answer."
+            )
+
+
+def _identifies_students(table: pd.DataFrame, values: pd.Series) -> bool:
+    label, labels = pd.factorize(values, use_na_sentinel=False)
+    student, students = pd.factorize(table["student"])
+    holders = np.bincount(pd.unique(student * len(labels) + label) % len(labels))
+    rare = holders < np.clip(len(students), 2, _SMALLEST_GROUP)
+    if holders.sum() <= 1.1 * len(students):  # one value each, but for a few respellings
+        return bool(rare.mean() > 0.5)
+    # A count with a long tail has rare values too, and so has a template in a small log.
+    problem, problems = pd.factorize(table["problem"])
+    of_problems = len(pd.unique(problem * len(labels) + label)) == len(problems)
+    return not of_problems and bool(np.average(rare, weights=holders) > 0.5)
 
 
 def problem_classes(model: BKT, table: pd.DataFrame) -> pd.Series | None:

@@ -13,7 +13,7 @@ from pktjax.skills.answers import answers_of
 from pktjax.skills.batch import run_batch
 from pktjax.skills.classes import classes_of, problem_classes, starts_afresh
 from pktjax.skills.summary import Summary
-from pktjax.skills.trees import Rules, grow_forest
+from pktjax.skills.trees import Matrices, grow_forest
 
 _STARTS = np.array(
     [  # prior, learn, guess, slip, forget
@@ -24,6 +24,7 @@ _STARTS = np.array(
     ]
 )
 _FURTHER_STARTS = (0.05, 0.02, 0.05, 0.05, 0.01), (0.95, 0.5, 0.45, 0.45, 0.3)  # drawn between
+_TYPICAL = BKTParams(prior=0.5, learn=0.1, guess=0.25, slip=0.15, forget=0.05)
 
 
 class SkillModel(NamedTuple):
@@ -67,14 +68,17 @@ def fit_folds(
 
     usual, own = model.bounds(), model.limits_by_skill
     bounds = np.array([model.bounds(x) if x in own else usual for x in answers.skills])
-    low, high = (_by_rule(forest.rules, bounds[:, end]) for end in (0, 1))
-    starts = _by_rule(forest.rules, _starts(model.starts).T[None])[:, :, None]
-    summary = Summary(answers, classes, forest.rules, training, low, high)
+    low, high = (_by_matrix(forest.matrices, bounds[:, end]) for end in (0, 1))
+    starts = _by_matrix(forest.matrices, _starts(model.starts).T[None])[:, :, None]
+    summary = Summary(answers, classes, forest.matrices, training, low, high, model.pseudo_counts)
     low, high = low[..., None, None], high[..., None, None]
 
-    def fit(targets: Sequence[BKTParams], strength: float) -> list[SkillModel]:
-        target = _by_rule(forest.rules, np.transpose(targets)[None])[..., None]
-        constraints = Constraints(low, high, target, strength * (low < high))
+    def fit(targets: Sequence[BKTParams], shrinkage: float) -> list[SkillModel]:
+        pseudo_counts = float(model.pseudo_counts + shrinkage)
+        share = shrinkage / (pseudo_counts or 1)
+        rates = share * np.array(targets) + (1 - share) * np.array(_TYPICAL)
+        target = _by_matrix(forest.matrices, rates.T[None])[..., None]
+        constraints = Constraints(low, high, target, pseudo_counts * (low < high))
         history = (model.max_iterations + 1) * keep_history
         end = run_batch(forest, starts, constraints, model, history, watch)
         fitted = []
@@ -87,7 +91,7 @@ def fit_folds(
         return fitted
 
     if toward is None:
-        plain = fit([usual[0]] * len(folds), 0.0)
+        plain = fit([_TYPICAL] * len(folds), 0.0)
         if not model.shrinkage:
             return plain
         toward = [each.pooled for each in plain]
@@ -99,8 +103,8 @@ def _starts(count: int) -> np.ndarray:
     return np.concatenate([_STARTS, further])[:count]
 
 
-def _by_rule(rules: Rules, values: np.ndarray) -> np.ndarray:
-    """Spreads [skills or 1, 5, ...] parameters over the rules, as [rules, 2, ...]."""
+def _by_matrix(matrices: Matrices, values: np.ndarray) -> np.ndarray:
+    """Spreads [skills or 1, 5, ...] parameters over the matrices, as [matrices, 2, ...]."""
     by_family = np.zeros((len(values), 3, 2, *values.shape[2:]))
     by_family[:, *PLACES] = values
-    return by_family[rules.skill % len(values), rules.family]
+    return by_family[matrices.skill % len(values), matrices.family]

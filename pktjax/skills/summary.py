@@ -8,7 +8,7 @@ from pktjax.bkt.em import Estimate
 from pktjax.bkt.settings import PLACES
 from pktjax.skills.answers import Answers
 from pktjax.skills.classes import Classes
-from pktjax.skills.trees import Rules
+from pktjax.skills.trees import Matrices
 
 _NEAR_A_BOUND = 1e-3  # EM creeps toward 0, and never lands on it
 _AS_LIKELY, _DIFFERENT = 0.01, 0.05  # two starts' log-likelihoods, and their parameters
@@ -16,20 +16,23 @@ CLASS_COLUMNS = ["skill", "parameter", "class", "value", "trials", "at_bound"]
 
 
 class Summary:
-    """Turns a batch's results into tables. `low` and `high` are [rules, 2]."""
+    """Turns a batch's results into tables. `low` and `high` are [matrices, 2]."""
 
     def __init__(
         self,
         answers: Answers,
         classes: Classes,
-        rules: Rules,
+        matrices: Matrices,
         training: np.ndarray,
         low: np.ndarray,
         high: np.ndarray,
+        pseudo_counts: float,
     ) -> None:
-        self._names, self._classes, self._rules = answers.skills, classes, rules
-        self._low, self._high = low, high
-        self._family_starts = np.flatnonzero(np.diff(rules.skill * 3 + rules.family, prepend=-1))
+        self._names, self._classes, self._matrices = answers.skills, classes, matrices
+        self._low, self._high, self._pseudo_counts = low, high, pseudo_counts
+        self._family_starts = np.flatnonzero(
+            np.diff(matrices.skill * 3 + matrices.family, prepend=-1)
+        )
 
         firsts = np.flatnonzero(answers.position == 0)
         trained, length = (
@@ -45,13 +48,13 @@ class Summary:
 
     def of_fold(self, end: Estimate, fold: int) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
         """The tables of skills and of classes, and the winning starts' histories."""
-        rules, skill = self._rules, np.arange(len(self._names))
+        matrices, skill = self._matrices, np.arange(len(self._names))
         objective = end.objective[:, fold]
         best = objective.argmax(axis=1)
-        every_start = end.chances[:, :, fold]
-        rule = np.arange(len(rules.skill))
-        value = every_start[rule, :, best[rules.skill]]
-        trials = end.counts[rule, :, :, fold, best[rules.skill]].sum(axis=2)
+        every_start = end.probs[:, :, fold]
+        matrix = np.arange(len(matrices.skill))
+        value = every_start[matrix, :, best[matrices.skill]]
+        trials = end.counts[matrix, :, :, fold, best[matrices.skill]].sum(axis=2)
 
         free = self._low < self._high
         room = np.minimum(value - self._low, self._high - value)
@@ -61,19 +64,23 @@ class Summary:
 
         # A skill's own value is the mean over its classes, or its start if nothing bore on it.
         weight = trials.sum(axis=1)[:, None, None] + np.finfo(np.float32).tiny
-        share = weight / self._by_family(weight)[rules.skill, rules.family]
+        share = weight / self._by_family(weight)[matrices.skill, matrices.family]
         rivals = self._by_parameter(every_start * share)
         params = rivals[skill, :, best]
         as_likely = objective > objective.max(axis=1, keepdims=True) - _AS_LIKELY
         different = np.abs(rivals - params[..., None]).max(axis=1) > _DIFFERENT
         is_free = self._by_parameter(free) > 0
+        is_thin = self._by_parameter(trials) < max(1, self._pseudo_counts)
+        if self._pseudo_counts:  # they bring the starts together even where the states answer alike
+            own = BKTParams(*params.T)
+            is_thin |= (own.guess + own.slip > 1 - _DIFFERENT)[:, None]
         identified = (
             ~(as_likely & different).any(axis=1)
             & (self._right[fold] > 0)
             & (self._right[fold] < self._answers[fold])
             # Sequences of length n have 2**n - 1 degrees of freedom.
             & (2 ** self._longest[fold].clip(max=3) > is_free.sum(axis=1))
-            & ~(is_free & (self._by_parameter(trials) < 1)).any(axis=1)
+            & ~(is_free & is_thin).any(axis=1)
         )
         names = np.array(BKTParams._fields)
         skills = pd.DataFrame(
@@ -95,19 +102,19 @@ class Summary:
         return skills[seen].reset_index(drop=True), classes, end.history[skill, :, fold, best][seen]
 
     def _class_table(self, used: np.ndarray, *columns: np.ndarray) -> pd.DataFrame:
-        rules, rows = self._rules, []
+        matrices, rows = self._matrices, []
         for name, family, half in zip(BKTParams._fields, *PLACES, strict=True):
             if (labels := self._classes[family]) is not None:
-                own = np.flatnonzero(used & (rules.family == family))
-                keys = self._names[rules.skill[own]], name, labels.names[rules.label[own]]
+                own = np.flatnonzero(used & (matrices.family == family))
+                keys = self._names[matrices.skill[own]], name, labels.names[matrices.label[own]]
                 cells = *keys, *(column[own, half] for column in columns)
                 rows.append(pd.DataFrame(dict(zip(CLASS_COLUMNS, cells, strict=True))))
         return pd.concat(rows, ignore_index=True) if rows else pd.DataFrame(columns=CLASS_COLUMNS)
 
     def _by_family(self, values: np.ndarray) -> np.ndarray:
-        """Sums [rules, ...] over classes, to [S, 3, ...]."""
+        """Sums [matrices, ...] over classes, to [S, 3, ...]."""
         return np.add.reduceat(values, self._family_starts).reshape(-1, 3, *values.shape[1:])
 
     def _by_parameter(self, values: np.ndarray) -> np.ndarray:
-        """Sums [rules, 2, ...] over classes, to [S, 5, ...]."""
+        """Sums [matrices, 2, ...] over classes, to [S, 5, ...]."""
         return self._by_family(values)[:, *PLACES]

@@ -39,6 +39,7 @@ def predict_skills(
     traced = trace(fitted, read, history)
     attempt = traced.answers.attempt
     skills = np.bincount(attempt)
+    identified = traced.answers.skills.isin(fitted.skills["skill"][fitted.skills["identified"]])
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (np.bincount(attempt, values) / skills)[scored]
@@ -49,6 +50,8 @@ def predict_skills(
         skill=table["skill"],
         mastery_before=mean(expit(traced.log_odds_before)),
         mastery_after=mean(expit(traced.log_odds_after)),
+        # Nullable, to stand beside the predictions of models that lack it.
+        identified=pd.array(mean(identified[traced.answers.skill]) == 1, "boolean"),
     )
 
 

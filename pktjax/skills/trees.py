@@ -1,7 +1,7 @@
 """Merges each skill's sequences into a tree of their prefixes, which EM then visits once each.
 
-Rules, kinds and nodes (see `pktjax.bkt.expectation`) are numbered by what they are, not by where
-they first appear. So a held-out answer cannot move even the last bit of a fit.
+Matrices, kinds and nodes (see `pktjax.bkt.expectation`) are numbered by what they are, not by where
+they first appear. So a held-out answer cannot transition even the last bit of a fit.
 """
 
 from typing import NamedTuple
@@ -21,8 +21,8 @@ _DEEPEST_SHARED = 64  # each level is a turn of a Python loop, and few sequences
 _LEAST_ROOM = 2048
 
 
-class Rules(NamedTuple):
-    """One entry for each rule of each skill, sorted by skill and family."""
+class Matrices(NamedTuple):
+    """One entry for each matrix of each skill, sorted by skill and family."""
 
     skill: np.ndarray
     family: np.ndarray  # its place in `Classes`
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
 class Forest(NamedTuple):
     """`S` skills and `F` folds."""
 
-    rules: Rules
+    matrices: Matrices
     kinds: Kinds  # each skill's in turn
     kind_counts: np.ndarray  # [S]
     trees: Tree  # `weight` is [nodes, F], and `first` and `count` are [S]
@@ -42,10 +42,12 @@ def grow_forest(
     answers: Answers, classes: Classes, afresh: np.ndarray, training: np.ndarray
 ) -> Forest:
     """`afresh` is [N], true where a sequence starts, and `training` [F, students] bool."""
-    rules, (prior, learn, answer) = _rules(answers, classes)
-    width = np.bincount(rules.skill).max()
-    move = np.where(afresh, prior, np.roll(learn, 1))
-    kind, keys = _number(((answers.skill * width + move) * width + answer) * 2 + answers.correct)
+    matrices, (prior, learn, answer) = _matrices(answers, classes)
+    width = np.bincount(matrices.skill).max()
+    transition = np.where(afresh, prior, np.roll(learn, 1))
+    kind, keys = _number(
+        ((answers.skill * width + transition) * width + answer) * 2 + answers.correct
+    )
     kind_skill, *parts = np.unravel_index(keys, (len(answers.skills), width, width, 2))
     kind_slot = _slots(kind_skill)
 
@@ -63,7 +65,7 @@ def grow_forest(
     weight = sparse.coo_array(passes, shape=(size, training.shape[1])) @ training.T.astype("f4")
     parent, kind = (np.resize(x[order].astype("i4"), size) for x in (parent, kind_slot[node_kind]))
     trees = Tree(parent, kind, weight.reshape(size, -1), first.astype("i4"), count.astype("i4"))
-    return Forest(rules, Kinds(*np.array(parts, np.int32)), np.bincount(kind_skill), trees)
+    return Forest(matrices, Kinds(*np.array(parts, np.int32)), np.bincount(kind_skill), trees)
 
 
 def room_for(rows: int) -> int:
@@ -71,8 +73,8 @@ def room_for(rows: int) -> int:
     return round_up(max(rows, _LEAST_ROOM), steps=2)
 
 
-def _rules(answers: Answers, classes: Classes) -> tuple[Rules, list[np.ndarray]]:
-    """The rules, and for each family each answer's, numbered within its skill."""
+def _matrices(answers: Answers, classes: Classes) -> tuple[Matrices, list[np.ndarray]]:
+    """The matrices, and for each family each answer's, numbered within its skill."""
     width = max(1 if labels is None else len(labels.names) for labels in classes)
     numbered = [
         (answers.skill, np.arange(len(answers.skills)) * width)
@@ -86,7 +88,7 @@ def _rules(answers: Answers, classes: Classes) -> tuple[Rules, list[np.ndarray]]
     slot = np.empty_like(order)
     slot[order] = _slots(skill[order])
     slots = [slot[family == number][codes] for number, (codes, _) in enumerate(numbered)]
-    return Rules(skill[order], family[order], label[order]), slots
+    return Matrices(skill[order], family[order], label[order]), slots
 
 
 def _merge_prefixes(kind: np.ndarray, afresh: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -2,7 +2,7 @@
 
 from pktjax.bkt import BKT
 
-MODEL = BKT(max_iterations=200, tolerance=5e-7)
+MODEL = BKT(max_iterations=200, tolerance=5e-7, pseudo_counts=0.0)
 FOLDS, SEED, REPLICATES = 10, 42, 3000
 
 # skill_builder_data_corrected.csv

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from pktjax import bkt
 from pktjax.bkt import BKT, BKTParams
-from pktjax.bkt.em import Constraints, maximise
+from pktjax.bkt.em import Constraints, m_step
 from pktjax.bkt.expectation import _log
 from tests.bkt import oracle
 
@@ -70,7 +70,7 @@ def test_the_m_step_is_the_constrained_maximum(seed):
 
     at_most_one = {"type": "ineq", "fun": lambda x: 1 - x.sum()}
     best = minimize(loss, low, bounds=np.c_[low, high], constraints=at_most_one, tol=1e-12).x
-    found = maximise(counts[None], low[None], Constraints(low[None], high[None]))[0]
+    found = m_step(counts[None], low[None], Constraints(low[None], high[None]))[0]
     np.testing.assert_allclose(found, best, atol=1e-5)
 
 

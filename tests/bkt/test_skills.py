@@ -34,7 +34,7 @@ def small():
 @pytest.mark.parametrize("classes", [{}, CLASSES])
 def test_one_step_and_its_predictions_match_enumeration(small, classes):
     free = {"guess": True, "slip": True, "forget": True}
-    fitted = fit(small, starts=1, max_iterations=1, **free, **classes)
+    fitted = fit(small, starts=1, max_iterations=1, pseudo_counts=0, **free, **classes)
     predicted = predict_skills(fitted, small)["p_correct"]
     for skill, rows in small.groupby("skill"):
         hits, trials, sequences = Counter(), Counter(), []
@@ -182,6 +182,19 @@ def test_shrinkage_moves_skills_toward_the_pooled_parameters(small):
     assert gaps[0] > gaps[1] > 1e-3 > gaps[2]
 
 
+def test_pseudo_counts_are_added_to_the_enumerated_counts(small):
+    own = small[small["skill"] == "a"]
+    hits, trials = Counter(), Counter()
+    for _, answers in own.groupby("student")["correct"]:
+        counts = oracle.expected_counts(FIRST_START, answers.tolist())
+        hits.update(counts[0])
+        trials.update(counts[1])
+    typical = dict(zip(NAMES, (0.5, 0.1, 0.25, 0.15, 0.05), strict=True))
+    expected = [(hits[x, ""] + 10 * rate) / (trials[x, ""] + 10) for x, rate in typical.items()]
+    found = fit(own, starts=1, max_iterations=1, forget=True).skills[NAMES]
+    np.testing.assert_allclose(found.iloc[0], expected, atol=1e-12)
+
+
 def test_the_objective_never_falls_with_classes_and_shrinkage(small):
     model = BKT(forget=True, shrinkage=5, max_iterations=50, **CLASSES)
     (fitted,) = fit_folds(small, model, [small["student"].unique()], keep_history=True)
@@ -190,7 +203,7 @@ def test_the_objective_never_falls_with_classes_and_shrinkage(small):
 
 
 def test_more_starts_never_lose(small):
-    few, usual = fit(small, starts=1), fit(small)
+    few, usual = (fit(small, starts=x, pseudo_counts=0) for x in (1, 4))
     assert (usual.skills["log_likelihood"] >= few.skills["log_likelihood"] - 1e-9).all()
     assert usual.skills["start"].any()
 

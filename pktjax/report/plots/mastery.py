@@ -39,7 +39,8 @@ def mastery_table(predictions: Predicted, data: Data, student: str) -> pd.DataFr
 
     `attempt` counts the student's attempts from 1. `quantity` says what `value` is: BKT's "mastery"
     after the answer, or else the "chance" of success before it. `value`, `low` and `high` are the
-    mean, least and greatest over the folds' models.
+    mean, least and greatest over the folds' models. `identified` is false where any fold's BKT
+    could not settle the skill's parameters.
     """
     log = log_of(data)
     table = _table_of(predictions)
@@ -68,9 +69,11 @@ def mastery_table(predictions: Predicted, data: Data, student: str) -> pd.DataFr
         model=table.get("model", ""),
         quantity=np.where(mastery.notna(), "mastery", "chance"),
         value=mastery.fillna(table["p_correct"]),
+        identified=_identified(table, getattr(predictions, "parameters", pd.DataFrame())),
     )
-    over_folds = values.groupby(["model", "quantity", "row"], sort=False)["value"]
-    summary = over_folds.agg(value="mean", low="min", high="max").reset_index()
+    over_folds = values.groupby(["model", "quantity", "row"], sort=False)
+    summary = over_folds["value"].agg(value="mean", low="min", high="max")
+    summary = summary.assign(identified=over_folds["identified"].all()).reset_index()
     result = own.drop(columns="student").merge(summary, on="row")
     flaws = ";".join([*log.flaws, *table.get("flaws", pd.Series()).dropna().unique()])
     simulated = log.simulated or "simulated" in set(table.get("data", ()))
@@ -135,6 +138,18 @@ def _table_of(predictions: Predicted) -> pd.DataFrame:
     return table
 
 
+def _identified(table: pd.DataFrame, parameters: pd.DataFrame) -> np.ndarray:
+    """From the predictions' own column, or else from a comparison's parameters."""
+    if "identified" in table or parameters.empty:
+        return table.get("identified", pd.Series(True, table.index)).fillna(True).to_numpy(bool)
+    keys = ["model", "assignment", "fold", "skill"]
+    sound = {*map(tuple, parameters.loc[parameters["identified"], keys].to_numpy())}
+    rows = table[keys].to_numpy()
+    return np.array(
+        [pd.isna(cell) or all((*fit, x) in sound for x in skills_in(cell)) for *fit, cell in rows]
+    )
+
+
 def _name(rows: pd.DataFrame, with_assignment: bool, most: int) -> str:
     skills = skills_in(rows["skill"].iloc[0])
     name = "mean of " * (len(skills) > 1 and "mastery" in set(rows["quantity"])) + ", ".join(skills)
@@ -156,6 +171,8 @@ def _draw_panel(axes: Axes, rows: pd.DataFrame, colours: dict[str, str]) -> None
         attempts = answers["attempt"][answers["correct"] == correct]
         height = np.full(len(attempts), 1.12 if correct else -0.12)
         axes.plot(attempts, height, markersize=size, markeredgewidth=size / 4, **style)
+    if not rows["identified"].all():
+        axes.set_xlabel("BKT's fit is not identified", fontsize=8, color="#B00020")
     first, last = answers["attempt"].min(), answers["attempt"].max()
     margin = max(0.5, 0.03 * (last - first))
     axes.set(xlim=(first - margin, last + margin), ylim=(-0.24, 1.24), yticks=[0, 0.5, 1])
