@@ -56,7 +56,9 @@ def test_one_step_and_its_predictions_match_enumeration(small, classes):
         assert fitted.skills.set_index("skill")["log_likelihood"][skill] == pytest.approx(total)
 
 
-@pytest.mark.parametrize("settings", [{}, {"forget": True, "shrinkage": 5, **CLASSES}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"forget": True, "shrinkage": 5, "pseudo_counts": 0, **CLASSES}]
+)
 def test_a_batch_of_skills_and_folds_equals_the_single_fits(small, settings):
     model, students = BKT(max_iterations=300, **settings), small["student"].unique()
     folds = [students[:20], students[10:]]
