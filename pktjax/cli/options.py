@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -69,25 +69,61 @@ class Reading:
     ] = None
     encoding: Annotated[str | None, _reading(help="The text encoding, if not UTF-8.")] = None
     language: Annotated[str | None, _reading(help="java, python, c or cpp.")] = None
+    right: Annotated[
+        list[str] | None,
+        _reading(metavar="WORD", help="An outcome that is right; the rest are wrong. Repeatable."),
+    ] = None
+    no_outcome: Annotated[
+        list[str] | None,
+        _reading(metavar="VALUE", help="An outcome that means no answer. Repeatable."),
+    ] = None
+    skill_separator: Annotated[
+        str | None,
+        _reading(metavar="TEXT", help="Splits a cell of several skills; none keeps it whole."),
+    ] = None
+    time_unit: Annotated[
+        Literal["s", "ms"] | None, _reading(help="The time is a count of these from some start.")
+    ] = None
+    repeats: Annotated[
+        Literal["merge", "keep"] | None,
+        _reading(help="Rows that look like copies are one attempt, or are real."),
+    ] = None
+    rows_in_order: Annotated[
+        bool | None, _reading("--rows-in-order", help="Each student's rows are oldest first.")
+    ] = None
+    keep_ties: Annotated[
+        bool | None, _reading("--keep-ties", help="Attempts with equal times really tie.")
+    ] = None
     file_order: Annotated[
-        bool, _reading("--file-order", help="Flaw: keep the file's order, whatever the times.")
-    ] = False
+        bool | None,
+        _reading("--file-order", help="Flaw: keep the file's order, whatever the times."),
+    ] = None
     trust_ties: Annotated[
-        bool, _reading("--trust-ties", help="Flaw: trust the file's order among equal times.")
-    ] = False
+        bool | None,
+        _reading("--trust-ties", help="Flaw: trust the file's order among equal times."),
+    ] = None
 
-    def read(self, data: Path, test: Path | None = None) -> "Log":
-        return pktjax.read_log(
-            data,
-            test=test,
-            columns=column_map(self.column, "student=UserID"),
-            full_mark=self.full_mark,
-            order="file" if self.file_order else "time",
-            trust_ties=self.trust_ties,
-            day_first=self.day_first,
-            encoding=self.encoding,
-            language=self.language,
-        )
+    def read(self, data: Path, usual: Mapping[str, Any] | None = None) -> "Log":
+        """`usual` holds keywords of `read_log`, for whatever the command line leaves open."""
+        return pktjax.read_log(data, **self.keywords(usual))
+
+    def keywords(self, usual: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The keywords of `read_log` that were given, over the `usual` ones."""
+        given = {name: x for name, x in vars(self).items() if x is not None and x != []}
+        columns = column_map(given.pop("column", None), "student=UserID")
+        if given.pop("file_order", None):
+            given["order"] = "file"
+        usual = dict(usual or {})
+        usual_columns = dict(usual.get("columns") or {})
+        # An option also replaces the other answers to its question.
+        if self.rows_in_order or self.keep_ties or self.trust_ties or self.file_order:
+            usual |= {"rows_in_order": False, "keep_ties": False, "trust_ties": False}
+            usual["order"] = "time"
+        if "max_score" in columns:
+            usual.pop("full_mark", None)
+        if self.full_mark is not None:
+            usual_columns.pop("max_score", None)
+        return usual | given | {"columns": usual_columns | columns}
 
 
 @dataclasses.dataclass

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from pktjax.reading.options import Options
+
 NO_SKILL = "(no skill)"  # the skill of the attempts that a tutor has tagged with none
 TRAIN, TEST = "train", "test"  # values of `Log.splits`
 
@@ -26,6 +28,12 @@ class Log:
         flaws: The leaks that were asked for: "file-order", "trust-ties".
         inputs: Each input's "name", "bytes" and "sha256".
         has_skills: Whether the input named any skills itself.
+        options: What the user gave. `read_log(other, **asdict(options))` reads another file alike.
+        findings: What the check found and what the user asserted, the most serious first: a
+            sentence with this log's figures for each name of `FINDINGS` that applies. `notes`
+            ends with these sentences.
+        unanswered: The rows with no outcome, with the columns of `attempts` except `correct`.
+            Each may read its student's attempts of a smaller `moment`. `set_aside` counts them.
         scaffolds: ASSISTments' answers to scaffold questions, which are not attempts: `row`,
             `student`, `assistment_id` (if the file has it), `problem`, `order` and `correct`,
             sorted by student and order. None in other layouts.
@@ -43,5 +51,8 @@ class Log:
     flaws: tuple[str, ...]
     inputs: tuple[dict[str, Any], ...]
     has_skills: bool
+    options: Options
+    findings: dict[str, str]
+    unanswered: pd.DataFrame
     scaffolds: pd.DataFrame | None = None
     splits: pd.DataFrame | None = None

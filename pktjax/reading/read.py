@@ -1,7 +1,7 @@
 """The way from a path or a DataFrame to a `Log`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import pandas as pd
@@ -28,6 +28,13 @@ def read_log(
     day_first: bool | None = None,
     encoding: str | None = None,
     language: str | None = None,
+    rows_in_order: bool = False,
+    keep_ties: bool = False,
+    time_unit: Literal["s", "ms"] | None = None,
+    repeats: Literal["merge", "keep"] | None = None,
+    right: Sequence[str] = (),
+    no_outcome: Sequence[str] = (),
+    skill_separator: str | None = None,
 ) -> Log:
     """Reads a log of attempts. Its layout is recognised from its columns or files.
 
@@ -41,11 +48,21 @@ def read_log(
         day_first: Whether 01/02/2024 is in February. Needed only if the column does not show it.
         encoding: The text encoding, if it is not UTF-8 and no byte-order mark gives it.
         language: The programming language of all the code.
+        rows_in_order: Each student's rows are oldest first, which separates equal times.
+        keep_ties: Attempts with equal times really tie, however many they are.
+        time_unit: `time` is a count of these from some start.
+        repeats: Rows that look like copies are one attempt ("merge"), or are real ("keep").
+        right: The values of `correct` that are right. All others are wrong.
+        no_outcome: The values of `correct` or `score` that mean no answer.
+        skill_separator: The text between the skills of one cell. "none" keeps cells whole.
 
     Raises:
         InputError: If the log cannot be read as it is meant. The message says where and why.
     """
-    options = Options(columns or {}, full_mark, order, trust_ties, day_first, encoding, language)
+    options = Options(
+        *(columns or {}, full_mark, order, trust_ties, day_first, encoding, language),
+        *(rows_in_order, keep_ties, time_unit, repeats, right, no_outcome, skill_separator),
+    )
     table, name, layout, inputs = read_layout(source, test, options)
     rows_read = table.rows_read
     clean(table, options)
@@ -65,6 +82,9 @@ def read_log(
         flaws=tuple(flaw for flaw, wanted in flaws.items() if wanted),
         inputs=inputs,
         has_skills=has_skills,
+        options=options,
+        findings={},
+        unanswered=attempts.drop(columns="correct").head(0),
         scaffolds=scaffolds,
         splits=splits_of(table, attempts),
     )

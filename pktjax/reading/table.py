@@ -93,6 +93,8 @@ class Table:
         published: Whether users get the file as it is and cannot mend it. A rare row that
             contradicts another of its event is then set aside, and not refused.
         scaffolds: The answers to scaffold questions, where the layout has them.
+        rows_in_order: Whether the format lists each student's rows oldest first.
+        time_unit: "s" or "ms", if the format's `time` is a count from some start.
         splits: The published split of every row that was read, where the source gives one.
     """
 
@@ -107,6 +109,8 @@ class Table:
     per_skill: tuple[str, ...] = ()
     published: bool = False
     scaffolds: "Table | None" = None
+    rows_in_order: bool = False
+    time_unit: str | None = None
     splits: pd.Series | None = None
 
     @property
