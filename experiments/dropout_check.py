@@ -18,6 +18,7 @@ from pktjax.arrays.planning import prepare
 from pktjax.evaluation.fitting import LEARNING_RATE
 from pktjax.evaluation.splits import draw_splits, folds_of
 from pktjax.models import CodeDKT
+from pktjax.models.contract import needs_of
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.training import Stopping
 
@@ -25,7 +26,7 @@ from pktjax.training import Stopping
 def validation_aucs(
     log: pktjax.Log, table: pd.DataFrame, model: CodeDKT, seeds: range, rate: float
 ) -> pd.DataFrame:
-    features = build_features(log, table, model.needs, pktjax.FeatureSettings())
+    features = build_features(log, table, needs_of(model), pktjax.FeatureSettings())
     prepared = prepare(features, folds_of(draw_splits(table, pktjax.Seeds())), seeds=seeds)
     trials = [Trial(model, LEARNING_RATE, rate, fold, seed) for fold, seed in prepared.plans]
     with Workers() as workers:

@@ -75,6 +75,7 @@ def pack(histories, rows, *, slots=None, paths=6, table=40, filler=0):
         items=np.int32([[attempt.item] for attempt in attempts]),
         correct=np.array([attempt.correct for attempt in attempts]),
         visible=np.int32(visible),
+    ).replace(
         paths=np.int32([_paths(attempt.code, paths, table) for attempt in attempts]),
         path_table=rng.integers(1, highest, (table, 3), np.int32),
         difficulty=rng.permutation(SIZES.items).astype(np.int32),

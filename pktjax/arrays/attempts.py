@@ -5,16 +5,25 @@ Axes: `B` histories, `N` attempts, `K` items of an attempt, `Q` items, `P` paths
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+
+from pktjax.errors import InputError
 
 Array = Any  # NumPy's on the host and JAX's on a device
 
 NONE = -1  # pads `items`, `paths` and lists of histories
 UNKNOWN = 1  # the token or path id of anything outside the vocabulary; 0 is kept for padding
 RESERVED_IDS = 2
+
+# In a model's needs: one of the user's columns, which names its input too; the word that such a
+# column is known in advance; and the wish for one item where an attempt has several skills.
+COLUMN, KNOWN, JOINT_SKILLS = "column:", "known:", "joint-skills"
+FITTED = ("paths", "path_table", "difficulty", "problems")  # to a fold's training students
 
 
 class Sizes(NamedTuple):
@@ -38,14 +47,23 @@ class Evidence(NamedTuple):
     seconds: Array  # [N] int32, the time, wrapped around: only differences mean anything
 
 
+class _Columns(dict[str, Array]):
+    def __missing__(self, name: str) -> Array:
+        raise InputError(f"To read the column {name!r}, give the model columns = ({name!r},).")
+
+
+def _input(name: str) -> Any:
+    return property(lambda attempts: attempts.inputs.get(name))
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Attempts:
     """Histories in time order, one after another, followed by any amount of padding.
 
-    A prediction for row `n` may read `items[n]`, `problems[n]`, `difficulty`, and the first
-    `visible[n]` rows of its own history. JAX does not check that ids are in range;
-    `pack_attempts` does.
+    A prediction for row `n` may read `items[n]`, `problems[n]`, `difficulty`, row `n` of the
+    columns that are known in advance, and the first `visible[n]` rows of its own history. JAX does
+    not check that ids are in range; `pack_attempts` does.
     """
 
     sizes: Sizes = dataclasses.field(metadata={"static": True})
@@ -53,15 +71,34 @@ class Attempts:
     items: Array  # [N, K] int32, then NONE
     correct: Array  # [N] bool
     visible: Array  # [N] int32, the row's position, less the earlier rows that tie with it
-    paths: Array = None  # [N, P] int32, rows of `path_table`, then NONE
+    # Whatever else the model needs of each attempt, by the name of the need. All have N rows.
+    inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     path_table: Array = None  # [U, 3] int32: start token, path, end token
     difficulty: Array = None  # [Q] int32, each item's rank by mean correctness
-    knowledge: Array = None  # [N, D] float32, a vector for each submission
-    problems: Array = None  # [N] int32, also where items are skills; NONE if not trained on
-    evidence: Any = None  # `Evidence`
 
-    def replace(self, **fields: Any) -> "Attempts":
-        return dataclasses.replace(self, **fields)
+    # None, unless the model needs them.
+    paths = _input("paths")  # [N, P] int32, rows of `path_table`, then NONE
+    knowledge = _input("knowledge")  # [N, D] float32, a vector for each submission
+    problems = _input("problems")  # [N] int32, also where items are skills; NONE if not trained on
+    evidence = _input("evidence")  # `Evidence`
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """[N] float32 for each of the model's `columns`."""
+        return _Columns({name: self.inputs[COLUMN + name] for name in named(COLUMN, self.inputs)})
+
+    def replace(self, **values: Any) -> Self:
+        """A copy with other fields or inputs. None removes an input."""
+        fields = {name: values.pop(name) for name in vars(self) if name in values}
+        inputs = {name: x for name, x in (self.inputs | values).items() if x is not None}
+        return dataclasses.replace(self, **{"inputs": inputs} | fields)
+
+    def map_rows(self, function: Callable[[str, Array], Array]) -> Self:
+        """Applies `function(name, array)` to every array that has a row for each attempt."""
+        rows = {"items": self.items, "correct": self.correct, "visible": self.visible} | self.inputs
+        return self.replace(
+            **{name: jax.tree.map(partial(function, name), x) for name, x in rows.items()}
+        )
 
     @property
     def count(self) -> jax.Array:
@@ -95,6 +132,11 @@ class Attempts:
         """[N, K] The ones of DKT's input: `item` if right, `Q + item` if wrong, then NONE."""
         responses = self.items + jnp.where(self.correct, 0, self.sizes.items)[:, None]
         return jnp.where(self.items == NONE, NONE, responses).astype(jnp.int32)
+
+
+def named(prefix: str, needs: Iterable[str]) -> list[str]:
+    """The columns that `needs` names with `COLUMN` or `KNOWN`."""
+    return sorted(need.removeprefix(prefix) for need in needs if need.startswith(prefix))
 
 
 def locate_rows(lengths: Array, rows: int) -> tuple[jax.Array, jax.Array]:

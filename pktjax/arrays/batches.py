@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import NONE, Array, Attempts, locate_rows
+from pktjax.arrays.attempts import FITTED, NONE, Array, Attempts, locate_rows
 from pktjax.arrays.dataset import Dataset
 
 
@@ -32,19 +32,10 @@ def take_batch(data: Dataset, fold: Array, histories: Array, capacity: Capacity)
     history, position = locate_rows(lengths, capacity.attempts)
     is_real = jnp.arange(capacity.attempts) < lengths.sum()
     rows = jnp.where(is_real, data.starts[histories[history]] + position, 0)
-    attempts = Attempts(
-        sizes=whole.sizes,
-        lengths=lengths,
-        items=whole.items[rows],
-        correct=whole.correct[rows],
-        visible=whole.visible[rows],
-        difficulty=whole.difficulty[fold],
-        knowledge=None if whole.knowledge is None else whole.knowledge[rows],
-        problems=None if whole.problems is None else whole.problems[fold, rows],
-        evidence=jax.tree.map(lambda x: x[rows], whole.evidence),
-    )
+    attempts = whole.map_rows(lambda name, x: x[fold, rows] if name in FITTED else x[rows])
+    attempts = attempts.replace(lengths=lengths, difficulty=whole.difficulty[fold])
     if whole.paths is not None:
-        paths = jnp.where(is_real[:, None], whole.paths[fold, rows], NONE)
+        paths = jnp.where(is_real[:, None], attempts.paths, NONE)
         used, _, paths = distinct(paths, whole.path_table.shape[1], capacity.paths)
         attempts = attempts.replace(paths=paths, path_table=whole.path_table[fold, used])
     return Batch(attempts, jnp.where(is_real, data.weight[fold, rows], 0), rows)

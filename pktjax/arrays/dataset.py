@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from pktjax.arrays.attempts import Array, Attempts
-
-FITTED = ("paths", "path_table", "difficulty", "problems")
+from pktjax.arrays.attempts import FITTED, Array, Attempts
 
 
 class Dataset(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import NONE, RESERVED_IDS, Attempts, Evidence, Sizes
+from pktjax.arrays.attempts import NONE, RESERVED_IDS, Attempts, Sizes
 from pktjax.arrays.dataset import Dataset
-from pktjax.arrays.features import CODE_ROW, EVIDENCE_ROW, PROBLEM, VECTOR_ROW, Features
+from pktjax.arrays.features import CODE_ROW, PROBLEM, Features
 from pktjax.arrays.histories import Histories
 from pktjax.arrays.segments import first_of_run
 from pktjax.arrays.vocabulary import Vocabulary, encode_paths, encode_problems
@@ -54,11 +54,8 @@ def encode(
         correct=column("correct").astype(bool),
         visible=histories.visible,
         difficulty=np.stack([vocabulary.difficulty for vocabulary in vocabularies]),
-        knowledge=None if features.vectors is None else features.vectors[column(VECTOR_ROW)],
+        inputs=features.inputs_of(histories.source),
     )
-    if features.evidence is not None:
-        rows = column(EVIDENCE_ROW)
-        attempts = attempts.replace(evidence=Evidence(*(x[rows] for x in features.evidence)))
     if PROBLEM in features.table:
         problems = [encode_problems(each, column(PROBLEM)) for each in vocabularies]
         attempts = attempts.replace(problems=np.stack(problems))

@@ -3,19 +3,23 @@
 import dataclasses
 from collections.abc import Collection, Iterable
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import Evidence
+from pktjax.arrays.attempts import COLUMN, JOINT_SKILLS, named
 from pktjax.arrays.evidence import COLUMNS, PASSES, evidence_of, verdicts_in
 from pktjax.arrays.knowledge import OpenedVectors, Vectors, match_vectors, open_vectors
 from pktjax.arrays.submissions import read_code
 from pktjax.code import CodePaths, PathSettings
 from pktjax.errors import InputError
 from pktjax.reading import Log
-from pktjax.reading.merging import SKILL_SEPARATOR, skills_in
+from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
+from pktjax.reading.numbers import parse_numbers, value_text
+from pktjax.reading.table import Table
 
 HOW_TO_GET_VECTORS = (
     "ECKT needs a knowledge vector for each submission. `pktjax vectors DATA --out FILE.npz` "
@@ -24,8 +28,8 @@ HOW_TO_GET_VECTORS = (
 )
 
 # Added columns, under names that no column of a log can have.
-ITEM, CODE_ROW, VECTOR_ROW = "\0item", "\0code row", "\0vector row"
-PROBLEM, EVIDENCE_ROW = "\0problem", "\0evidence row"
+ITEM, CODE_ROW, PROBLEM = "\0item", "\0code row", "\0problem"
+_ROW_OF = "\0row of "  # and the name of one of `Features.arrays`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,11 +61,10 @@ class FeatureSettings:
 class Features(NamedTuple):
     """Attempts, grouped by student and in time order, with their paths and vectors."""
 
-    table: pd.DataFrame  # the log's, with `ITEM`, and rows of `code` and `vectors` where present
+    table: pd.DataFrame  # the log's, with `ITEM`, and each attempt's row of `code` and `arrays`
     settings: FeatureSettings  # with the defaults settled, where a model needed them
     code: CodePaths | None
-    vectors: np.ndarray | None
-    evidence: Evidence | None
+    arrays: dict[str, Any]  # the `Attempts.inputs` that no fold changes
     needs: Collection[str]
     notes: tuple[str, ...]
     inputs: tuple[dict[str, Any], ...]  # the vectors' size, hash and making, for the run's record
@@ -71,10 +74,18 @@ class Features(NamedTuple):
         return self._replace(
             needs=needs,
             code=self.code if "paths" in needs else None,
-            vectors=self.vectors if "knowledge" in needs else None,
-            evidence=self.evidence if "evidence" in needs else None,
+            arrays={name: x for name, x in self.arrays.items() if name in needs},
             table=self.table.drop(columns=[PROBLEM] * ("problems" not in needs), errors="ignore"),
         )
+
+    def inputs_of(self, places: np.ndarray) -> dict[str, Any]:
+        """`arrays`, with a row for each of these places in `table`."""
+        rows = {name: self.table[_ROW_OF + name].to_numpy()[places] for name in self.arrays}
+        return {name: jax.tree.map(itemgetter(rows[name]), x) for name, x in self.arrays.items()}
+
+    @property
+    def vectors(self) -> np.ndarray | None:
+        return self.arrays.get("knowledge")
 
     @property
     def loss_per(self) -> str:
@@ -94,6 +105,8 @@ class Features(NamedTuple):
             self.settings.index == "skill"
             and items.str.contains(SKILL_SEPARATOR, regex=False).any()
         ):
+            if JOINT_SKILLS in self.needs:
+                return items.map({cell: as_problem(cell) for cell in items.unique()})
             return items.map({cell: skills_in(cell) for cell in items.unique()}).explode()
         return items
 
@@ -116,7 +129,9 @@ def build_features(
     index = settings.index or ("skill" if log.has_skills and not has_code else "problem")
     settings = dataclasses.replace(settings, index=index)
     table = table.assign(**{ITEM: table[index]})
-    code, matrix, evidence, inputs = None, None, None, []
+    code, inputs = None, []
+    arrays: dict[str, Any] = {COLUMN + x: _numbers(log, table, x) for x in named(COLUMN, needs)}
+    rows = {}  # of the arrays that are not in the table's order
     notes: list[str] = []
     # A fitted model may be given attempts whose code is all empty; fitting on them is a mistake.
     if "paths" in needs and not (has_code or ("code" in table and settings.language)):
@@ -130,8 +145,7 @@ def build_features(
         opened = open_vectors(vectors)
         opened.check_kind(needs)
         settings = dataclasses.replace(settings, vectors_origin=_origin(opened, settings, notes))
-        matrix, rows = match_vectors(opened, log, table)
-        table = table.assign(**{VECTOR_ROW: rows})
+        arrays["knowledge"], rows["knowledge"] = match_vectors(opened, log, table)
         inputs.append(opened.input)
     if "paths" in needs:
         if index == "skill":
@@ -146,9 +160,29 @@ def build_features(
     if "evidence" in needs:
         columns = _evidence_columns(log, table, settings, notes)
         settings = dataclasses.replace(settings, evidence=columns)
-        evidence = evidence_of(dict(table.items()), [x for x in columns if x in table])
-        table = table.assign(**{EVIDENCE_ROW: np.arange(len(table))})
-    return Features(table, settings, code, matrix, evidence, needs, tuple(notes), tuple(inputs))
+        arrays["evidence"] = evidence_of(dict(table.items()), [x for x in columns if x in table])
+    table = table.assign(**{_ROW_OF + x: rows.get(x, np.arange(len(table))) for x in arrays})
+    return Features(table, settings, code, arrays, needs, tuple(notes), tuple(inputs))
+
+
+def _numbers(log: Log, table: pd.DataFrame, name: str) -> np.ndarray:
+    """[N] float32, one of the user's own columns."""
+    own = table[[x for x in table if not x.startswith("\0")]].set_index("row")
+    cells = Table(log.name, own, lambda row: f"row {row}")
+    if (label := cells.find(name)) is None:
+        raise cells.missing(repr(name), "The model reads it.")
+    values = own[label]
+    if not pd.api.types.is_numeric_dtype(values):
+        text = value_text(cells, label).str.lower().replace({"false": "0", "true": "1"})
+        values = parse_numbers(cells, label, text)
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    cells.refuse(
+        pd.Series(~(np.abs(numbers) <= np.finfo(np.float32).max), own.index),
+        label,
+        "is not a number, and the model needs one. Number any categories, and fill any gaps, with "
+        "a second column of 0 and 1 if it matters where they were.",
+    )
+    return numbers.astype(np.float32)
 
 
 def _evidence_columns(

@@ -16,6 +16,7 @@ class Editor:
 
     def __init__(self, table: pd.DataFrame, material: Material, rng: np.random.Generator) -> None:
         self.table, self._pool, self._rng = table, material.attempts, rng
+        self._known = material.known
         self.open = table.index.to_numpy() >= 0
         self.student = pd.factorize(table["student"])[0]
         self.order = table["order"].to_numpy()
@@ -50,7 +51,11 @@ class Editor:
         return self.open & (self._rng.random(len(self.table)) < 0.5)
 
     def change(self, rows: np.ndarray, watched: np.ndarray, fields: Sequence[str]) -> Probe:
-        """Changes any of "answer", "problem", "score", "tests", "code", "extras" and "time"."""
+        """Changes any of "answer", "problem", "score", "tests", "code", "extras" and "time".
+
+        Extra columns that are known in advance stay as they are where a changed row is watched.
+        """
+        spared = self._known if (rows & watched).any() else ()
         after = self.table.copy()
         for field in fields:
             if field == "time":
@@ -60,7 +65,7 @@ class Editor:
             groups: dict[str, list[tuple[str, ...]]] = {
                 "answer": [ANSWER],
                 "problem": [PROBLEM],
-                "extras": [(name,) for name in extras_of(after)],
+                "extras": [(name,) for name in extras_of(after) if name not in spared],
             }
             for columns in groups.get(field, [(field,)]):
                 self._replace(after, rows, columns)

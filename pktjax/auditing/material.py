@@ -1,6 +1,6 @@
 """The attempts that an audit works with, invented or real, and the tables it deals them into."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from pktjax.arrays.segments import spread
 from pktjax.errors import InputError
 from pktjax.reading import Data, Log, log_of
+from pktjax.reading.table import plain
 
 PROBLEM = ("problem", "skill")
 CLOCK = ("time", "order")
@@ -20,6 +21,7 @@ _LENGTHS = (20, np.inf, 9, 110, 40, 12)
 _ATTEMPTS, _TESTS = 24, 5
 _PROBLEMS = tuple(f"p{number}" for number in range(1, 7))
 _SKILLS = ("lists", "loops", "lists~~loops", "strings")
+_COUNTS = (0, 1, 2, 3, 0, 1, 8, 90)  # for a column of which only the name is known
 _PROGRAMS = tuple(
     f"def solve(values, limit):\n    {body}\n"
     for sign in "+-*"
@@ -37,6 +39,17 @@ class Material(NamedTuple):
     students: Sequence[str]  # sorted; the first holds the catalogue
     start: pd.Timestamp
     is_real: bool  # so its code and extra columns must stay out of messages
+    known: Collection[str] = ()  # the extra columns that a prediction may read of its own attempt
+
+    def with_columns(
+        self, columns: list[str], known: list[str], rng: np.random.Generator
+    ) -> "Material":
+        """Invents those that it lacks of the columns that a model reads."""
+        labels = {plain(label): label for label in self.attempts.columns}
+        counts = np.resize(_COUNTS, len(self.attempts))
+        added = {name: rng.permutation(counts) for name in columns if plain(name) not in labels}
+        known = [labels.get(plain(name), name) for name in known]
+        return self._replace(attempts=self.attempts.assign(**added), known=known)
 
     def table(self, rng: np.random.Generator, longest: int = LONGEST) -> pd.DataFrame:
         """Histories of many lengths, with ties throughout and at both ends."""

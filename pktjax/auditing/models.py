@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pktjax.arrays.attempts import Attempts
+from pktjax.arrays.attempts import COLUMN, KNOWN, Attempts, named
 from pktjax.arrays.encoding import encode, item_ids, round_up, sizes_for
 from pktjax.arrays.features import Features, FeatureSettings, build_features
 from pktjax.arrays.histories import lay_out
@@ -25,7 +25,7 @@ from pktjax.evaluation.comparing import compare
 from pktjax.evaluation.fitting import FittedModel, fit, known_names
 from pktjax.evaluation.predicting import predict
 from pktjax.flaws import Switches
-from pktjax.models.contract import Model, Params, is_network, needs_of
+from pktjax.models.contract import Model, Params, is_network, needs_of, trainable
 from pktjax.models.registry import MODELS, built_in_name, variant_of
 from pktjax.reading import Data, Log, read_log
 from pktjax.reading.ordering import rank_in_time
@@ -51,6 +51,13 @@ def open_model(model: Any) -> Any:
 
 
 def material_for(model: Any, data: Data | None, rng: np.random.Generator) -> Material:
+    """Attempts with the columns that the model reads."""
+    needs = needs_of(model.model if isinstance(model, FittedModel) else model)
+    material = _attempts_for(model, data, rng)
+    return material.with_columns(named(COLUMN, needs), named(KNOWN, needs), rng)
+
+
+def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> Material:
     """For a fitted model, attempts at problems that it knows."""
     if not isinstance(model, FittedModel):
         return invent(rng) if data is None else sample(data, rng)
@@ -109,7 +116,7 @@ def _with_random_weights(model: Model, first: pd.DataFrame, seed: int) -> Functi
         return data.of_fold(0)
 
     largest = arrays(known)
-    params = jax.jit(model.init)(jax.random.key(seed), _padded(largest, largest))
+    params = trainable(model, jax.jit(model.init)(jax.random.key(seed), _padded(largest, largest)))
     params = _enlivened(params, np.random.default_rng(seed))
     apply = jax.jit(lambda params, attempts: model.apply(params, attempts, None))
 

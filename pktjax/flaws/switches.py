@@ -75,7 +75,7 @@ class Switches:
         def fit(training: Features, items: pd.Index) -> Vocabulary:
             vocabulary = fit_vocabulary(training, items)
             if "test-difficulty" in self.on:
-                leaked = fit_vocabulary(features.only(()), items)
+                leaked = fit_vocabulary(features._replace(code=None), items)
                 vocabulary = vocabulary._replace(difficulty=leaked.difficulty)
             if "shared-vocabulary" in self.on:
                 both = features.of_students(folds[0].students)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from pktjax.arrays.attempts import NONE, Attempts, locate_rows
-from pktjax.models.contract import Model, Params
+from pktjax.models.contract import Model, Params, logits_and_losses, needs_of, trainable
 from pktjax.models.dropout import Dropout
 from pktjax.models.rows import read_rows
 
@@ -19,10 +19,19 @@ class Padded:
     window: int  # shorter histories are filled up on the left; 0 for no filling
     paths: bool  # whether empty path slots take attention weight
 
+    @property
+    def needs(self) -> frozenset[str]:
+        return needs_of(self.model)
+
     def init(self, key: jax.Array, attempts: Attempts) -> Params:
-        return self.model.init(key, attempts)
+        return trainable(self.model, self.model.init(key, attempts))
 
     def apply(self, params: Params, attempts: Attempts, dropout: Dropout | None) -> jax.Array:
+        return self.logits_and_losses(params, attempts, dropout)[0]
+
+    def logits_and_losses(
+        self, params: Params, attempts: Attempts, dropout: Dropout | None
+    ) -> tuple[jax.Array, jax.Array]:
         rows = jnp.arange(len(attempts.correct))
         if self.window:
             attempts, rows = _pad_left(attempts, self.window)
@@ -32,7 +41,8 @@ class Padded:
             # A window's last attempt is predicted but never read, which a softmax over time shows.
             is_last = attempts.position == attempts.lengths[attempts.history] - 1
             attempts = attempts.replace(paths=jnp.where(is_last[:, None], NONE, attempts.paths))
-        return read_rows(self.model.apply(params, attempts, dropout), rows)
+        logits, losses = logits_and_losses(self.model, params, attempts, dropout)
+        return read_rows(logits, rows), read_rows(losses, rows)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +56,7 @@ class AlwaysDropout:
 
     def apply(self, params: Params, attempts: Attempts, dropout: Dropout | None) -> jax.Array:
         weights, always = params
-        return self.model.apply(weights, attempts, always)
+        return logits_and_losses(self.model, weights, attempts, always)[0]
 
 
 def _pad_left(attempts: Attempts, window: int) -> tuple[Attempts, jax.Array]:
@@ -58,19 +68,12 @@ def _pad_left(attempts: Attempts, window: int) -> tuple[Attempts, jax.Array]:
     shift = jnp.cumsum(padding)
     source = jnp.where(is_real, jnp.arange(len(position)) - shift[history], NONE)
 
-    def moved(array: jax.Array | None, absent: int) -> jax.Array | None:
-        return None if array is None else read_rows(array, source, absent)
+    def moved(name: str, array: jax.Array) -> jax.Array:
+        return read_rows(array, source, NONE if name in ("items", "paths", "problems") else 0)
 
-    padded = attempts.replace(
-        lengths=lengths + padding,
-        items=moved(attempts.items, NONE),
-        correct=moved(attempts.correct, False),
-        visible=read_rows(attempts.visible, source) + jnp.minimum(position, padding[history]),
-        paths=moved(attempts.paths, NONE),
-        knowledge=moved(attempts.knowledge, 0),
-        problems=moved(attempts.problems, NONE),
-        evidence=jax.tree.map(lambda x: moved(x, 0), attempts.evidence),
-    )
+    padded = attempts.map_rows(moved)
+    visible = padded.visible + jnp.minimum(position, padding[history])
+    padded = padded.replace(lengths=lengths + padding, visible=visible)
     if attempts.difficulty is not None:
         # Padding is all zeros, so has rank 0. The added entry is what NONE finds.
         padded = padded.replace(difficulty=jnp.pad(attempts.difficulty, (0, 1)))

@@ -101,8 +101,7 @@ class Stepper:
             correct=correct,
             visible=np.zeros(1, np.int32),
             difficulty=vocabulary.difficulty,
-            **fields,
-        )
+        ).replace(**fields)
 
 
 @partial(jax.jit, static_argnums=0)

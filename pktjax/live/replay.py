@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.evidence import COLUMNS
+from pktjax.arrays.attempts import COLUMN, KNOWN, named
 from pktjax.evaluation.fitting import FittedModel
 from pktjax.evaluation.predicting import predict
 from pktjax.live.attempt import Attempt
@@ -24,9 +24,11 @@ class Replayer:
         needs = needs_of(model)
         self._columns = ["correct", *(fitted.features.evidence or ())]
         self._columns += ["code"] * ("paths" in needs) + ["vector"] * ("knowledge" in needs)
+        self._known = named(KNOWN, needs)
+        self._columns += [x for x in named(COLUMN, needs) if x not in self._known]
         by = (getattr(model, f"{name}_by", None) for name in ("guess", "learn", "prior"))
         self._classes = [column for column in by if column]
-        self._blank: dict[str, Any] = dict.fromkeys([*COLUMNS, "correct", "order"], 0) | {
+        self._blank: dict[str, Any] = dict.fromkeys([*self._columns, "order"], 0) | {
             "code": "",
             "time": pd.Timestamp("2000-01-01"),
             "vector": np.ones(fitted.knowledge_width or 0),
@@ -52,6 +54,7 @@ class Replayer:
 
     def _names(self, attempt: Attempt) -> dict[str, Any]:
         names = {x: attempt.cells.get(plain(x)) for x in (*self._classes, "language")}
+        names |= {x: attempt.value(x) for x in self._known}
         assignment = attempt.cells.get("assignment", self._assignment)
         return names | {
             "problem": attempt.problem,

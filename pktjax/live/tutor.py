@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy.special import expit
 
+from pktjax.arrays.attempts import COLUMN, named
 from pktjax.baselines import Regression
 from pktjax.errors import InputError
 from pktjax.evaluation.fitting import FittedModel, known_names
@@ -16,6 +17,7 @@ from pktjax.live.follower import Chance, Follower
 from pktjax.live.mastery import MasteryTracker
 from pktjax.live.network import Stepper
 from pktjax.live.replay import Replayer
+from pktjax.models.contract import needs_of
 from pktjax.reading import NO_SKILL
 from pktjax.skills import SkillModel
 
@@ -113,6 +115,8 @@ def _follower(fitted: FittedModel, assignment: str) -> Follower:
             return MasteryTracker(predictor)
         if isinstance(predictor, Regression):
             return Counter(predictor)
-        if getattr(predictor.model, "carries_state", False):
+        if getattr(predictor.model, "carries_state", False) and not named(
+            COLUMN, needs_of(predictor.model)
+        ):
             return Stepper(fitted, predictor)
     return Replayer(fitted, assignment)

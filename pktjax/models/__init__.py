@@ -8,6 +8,7 @@ from pktjax.models.dkt import DKT, ECKT, CodeDKT, ECKTCode
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.evidence import EvidenceKT
 from pktjax.models.rows import map_rows, mean_of_rows
+from pktjax.models.sequence import Sequence, per_sequence
 
 # isort: split
 from pktjax.models.simplekt import SimpleKT  # imports the names above
@@ -22,6 +23,7 @@ __all__ = [
     "Evidence",
     "EvidenceKT",
     "Model",
+    "Sequence",
     "SimpleKT",
     "Sizes",
     "attention_weights",
@@ -29,4 +31,5 @@ __all__ = [
     "map_rows",
     "mean_of_rows",
     "pack_attempts",
+    "per_sequence",
 ]

@@ -2,34 +2,38 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
-from pktjax.arrays.attempts import Attempts
+from pktjax.arrays.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
+from pktjax.errors import InputError
 from pktjax.models.dropout import Dropout
 
 Params = Any  # nested dictionaries of arrays
-# "text-vectors" and "code-vectors" narrow "knowledge" to vectors of that kind.
-Need = Literal[
-    "problems",
-    "evidence",
-    "paths",
-    "knowledge",
-    "text-vectors",
-    "code-vectors",
-    "dropout",
-    "loss-per-answer",
-]
+INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")
+# Needs that an attribute with a certain value stands for.
+_OPTIONS = {
+    "dropout": ("uses_dropout", True),
+    "loss-per-answer": ("loss_per", "answer"),
+    "text-vectors": ("knowledge_of", "text"),
+    "code-vectors": ("knowledge_of", "code"),
+}
+# pktjax's own columns, but for `score`. They reach a model in other ways, or are not numbers.
+_NOT_COLUMNS = {"student", "assignment", "problem", "skill", "time", "order", "moment", "row"}
+_NOT_COLUMNS |= {"correct", "tests", "compileerror", "code", "language"}
+LOSSES = "losses"  # the Flax collection of what is added to the loss
 LIVE = "live"  # the Flax collection in which a model that `carries_state` keeps it
 
 
 class Model(Protocol):
     """A hashable object with two pure functions. Any Flax Linen module of this signature is one.
 
-    If it is a dataclass, its fields are settings that a grid can vary. Optional attributes:
-    `needs`, the optional inputs that it reads; `flaws`, the names of its deliberate leaks; and
-    `carries_state`, true if `apply(..., mutable=LIVE)` takes one attempt and goes on from there.
+    If it is a dataclass, its fields are hyperparameters. docs/models.md lists the optional
+    attributes, which `needs_of` and `flaws_of` read. With `carries_state`,
+    `apply(..., mutable=LIVE)` takes one attempt and goes on from there.
     """
 
     def init(self, key: jax.Array, attempts: Attempts, /) -> Params:
@@ -82,9 +86,89 @@ def replace_hyperparameters(model: Any, values: Mapping[str, Any]) -> Any:
     return dataclasses.replace(model, **own) if own else model
 
 
-def needs_of(model: object) -> frozenset[Need]:
-    return frozenset(getattr(model, "needs", ()))
+def needs_of(model: object) -> frozenset[str]:
+    """All that a model asks of its data and training. A wrapper can give this as its `needs`.
+
+    That is some of `INPUTS`; `COLUMN` and `KNOWN` before the names of columns; `JOINT_SKILLS`;
+    "dropout", if the grid's rate applies; "loss-per-answer"; "text-vectors" or "code-vectors".
+    """
+
+    def listed(attribute: str, prefix: str = "") -> set[str]:
+        names = getattr(model, attribute, ())
+        return {f"{prefix}{name}" for name in ([names] if isinstance(names, str) else names)}
+
+    needs = listed("needs") | listed("columns", COLUMN) | listed("known_in_advance", KNOWN)
+    needs |= {need for need, (name, x) in _OPTIONS.items() if getattr(model, name, None) == x}
+    for need in needs - {*INPUTS, *_OPTIONS, JOINT_SKILLS}:
+        if not need.startswith((COLUMN, KNOWN)):
+            raise InputError(
+                f"{name_of(model)} needs {need!r}, which is none of {', '.join(INPUTS)}. If it is "
+                f"a column of the log, give the model columns = ({need!r},)."
+            )
+    columns, known = named(COLUMN, needs), named(KNOWN, needs)
+    for column in (*columns, *known):
+        plain = "".join(filter(str.isalnum, column.casefold()))
+        if column in known and plain in ("correct", "score", "tests", "compileerror", "code"):
+            raise InputError(f"{column!r} is an outcome, so it cannot be known in advance.")
+        if plain in _NOT_COLUMNS:
+            raise InputError(f"{column!r} is one of pktjax's columns, so cannot be in `columns`.")
+        if column not in columns:
+            raise InputError(f"{column!r} is in `known_in_advance`, but not in `columns`.")
+    return frozenset(needs)
 
 
 def flaws_of(model: object) -> tuple[str, ...]:
     return tuple(getattr(model, "flaws", ()))
+
+
+def trainable(model: object, variables: Params) -> Params:
+    """Of what `init` gave. Refuses a Flax collection that training would have to carry along."""
+    if not isinstance(unwrapped(model), nn.Module):
+        return variables
+    if others := variables.keys() - {"params", LOSSES, "intermediates"}:
+        raise InputError(
+            f"{name_of(model)} keeps variables in {min(others)!r}, but pktjax trains only "
+            "'params'. In place of BatchNorm, which also reads later attempts, use LayerNorm."
+        )
+    return {name: x for name, x in variables.items() if name == "params"}
+
+
+def logits_and_losses(
+    model: Any, params: Params, attempts: Attempts, dropout: Dropout | None
+) -> tuple[jax.Array, jax.Array]:
+    """[N] logits, and [N] auxiliary losses, which count as much as each row's cross-entropy."""
+    if dropout is not None and "dropout" not in needs_of(model):
+        dropout = dropout._replace(rate=None)
+    if hasattr(model, "logits_and_losses"):
+        return model.logits_and_losses(params, attempts, dropout)
+    if isinstance(model, nn.Module):
+        return run_module(model, params, attempts, dropout, dropout)
+    logits = _checked(model, model.apply(params, attempts, dropout), attempts)
+    return logits, jnp.zeros_like(logits)
+
+
+def run_module(
+    module: nn.Module, params: Params, attempts: Attempts, argument: Any, dropout: Dropout | None
+) -> tuple[jax.Array, jax.Array]:
+    """`logits_and_losses` of `module(attempts, argument)`. A sown number counts for every row."""
+    keys = {} if dropout is None else {"dropout": dropout.key, "params": dropout.key}
+    variables = trainable(module, params)
+    logits, sown = module.apply(variables, attempts, argument, rngs=keys, mutable=[LOSSES])
+    losses = jnp.zeros_like(_checked(module, logits, attempts))
+    for loss in jax.tree.leaves(sown):
+        if jnp.shape(loss) not in ((), (1,), losses.shape):
+            raise InputError(
+                f"{name_of(module)} sows a loss of shape {jnp.shape(loss)}. Sow one number, or one "
+                "for each attempt."
+            )
+        losses += loss
+    return logits, losses
+
+
+def _checked(model: object, logits: Any, attempts: Attempts) -> jax.Array:
+    if (shape := getattr(logits, "shape", type(logits).__name__)) != attempts.correct.shape:
+        raise InputError(
+            f"{name_of(model)} must return a logit for each attempt, of shape "
+            f"{attempts.correct.shape}, not {shape}."
+        )
+    return logits

@@ -8,7 +8,6 @@ import jax
 from pktjax.arrays.attempts import Attempts
 from pktjax.errors import InputError
 from pktjax.models.code2vec import Axis, CodeEncoder, Scorer
-from pktjax.models.contract import Need
 from pktjax.models.dropout import Dropout
 from pktjax.models.layers import Layer, Tracer
 from pktjax.models.recurrence import GRU, LSTM
@@ -34,6 +33,8 @@ class _ReadsCode(Layer):
     scorer: Scorer = "tanh"
     embedding: int = 100
     hidden: int = 128
+    needs: ClassVar[tuple[str, ...]] = ("paths",)
+    uses_dropout = True
 
     @property
     def flaws(self) -> tuple[str, ...]:
@@ -56,8 +57,6 @@ class CodeDKT(_ReadsCode):
     "time" it reads its own and later attempts too, which is a leak.
     """
 
-    needs: ClassVar[tuple[Need, ...]] = ("paths", "dropout")
-
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:
         code = self.encode(attempts, dropout)
@@ -72,7 +71,8 @@ class ECKT(_ReadsCode):
     """
 
     difficulty_width: int = 32
-    needs: ClassVar[tuple[Need, ...]] = ("paths", "dropout", "knowledge", "text-vectors")
+    needs = ("paths", "knowledge")
+    knowledge_of = "text"
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:
@@ -90,4 +90,4 @@ class ECKT(_ReadsCode):
 class ECKTCode(ECKT):
     """ECKT whose knowledge vector embeds the code itself: cheaper, and not the paper's model."""
 
-    needs: ClassVar[tuple[Need, ...]] = ("paths", "dropout", "knowledge", "code-vectors")
+    knowledge_of = "code"

@@ -1,18 +1,19 @@
 """Dropout with a traced rate, so that one compiled training serves every rate of a sweep."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from pktjax.arrays.attempts import Attempts
+from pktjax.errors import InputError
 
 
 class Dropout(NamedTuple):
     """What `apply` is given in training, to hand on to `drop`."""
 
     key: jax.Array
-    rate: jax.Array  # [] in [0, 1)
+    rate: Any  # [] in [0, 1), or None for a model that does not say that it uses it
 
 
 def drop(x: jax.Array, dropout: Dropout | None, attempts: Attempts, site: int) -> jax.Array:
@@ -22,6 +23,8 @@ def drop(x: jax.Array, dropout: Dropout | None, attempts: Attempts, site: int) -
     """
     if dropout is None:
         return x
+    if dropout.rate is None:
+        raise InputError("To call `drop`, give the model uses_dropout = True, so it gets a rate.")
     ids = jnp.stack([jnp.full(len(x), site), attempts.visible, attempts.items[:, 0]], axis=1)
     return x * dropout_scale(salt_of(dropout), dropout.rate, ids, x.shape[1])
 

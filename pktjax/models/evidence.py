@@ -4,7 +4,7 @@ Each attempt is reduced to `S` signals. A prediction reads their totals and late
 own item and over all items. The totals are all the state there is, so a live step is constant time.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from pktjax.arrays.attempts import NONE, Attempts, Evidence
-from pktjax.models.contract import LIVE, Need
+from pktjax.models.contract import LIVE
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.layers import Layer
 from pktjax.models.rows import mean_of_rows, read_rows
@@ -36,8 +36,9 @@ class EvidenceKT(Layer):
     """A regression for first tries, retries and resubmissions, plus one hidden layer."""
 
     hidden: int = 128
-    needs: ClassVar[tuple[Need, ...]] = ("evidence", "problems", "dropout", "loss-per-answer")
-    carries_state: ClassVar[bool] = True
+    needs = ("evidence", "problems")
+    loss_per = "answer"
+    uses_dropout = carries_state = True
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

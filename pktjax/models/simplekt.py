@@ -6,7 +6,6 @@ logit = MLP([h_t; x_t])
 """
 
 from functools import partial
-from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -23,7 +22,9 @@ class SimpleKT(nn.Module):
     heads: int = 4
     layers: int = 1
     window: int = 100  # the latest earlier attempts that a layer attends to
-    needs: ClassVar[tuple[str, ...]] = ("problems", "dropout", "loss-per-answer")
+    needs = ("problems",)
+    loss_per = "answer"
+    uses_dropout = True
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

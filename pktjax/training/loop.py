@@ -11,7 +11,7 @@ from pktjax.arrays.attempts import NONE, Array
 from pktjax.arrays.batches import Capacities, take_batch
 from pktjax.arrays.dataset import Dataset, Plan
 from pktjax.metrics import auc
-from pktjax.models.contract import Model, Params
+from pktjax.models.contract import Model, Params, trainable
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import Precision, products_in
 from pktjax.training.passes import descend, predict_logits, weighted_loss
@@ -74,7 +74,7 @@ def train(setup: Setup, data: Dataset, member: Member) -> Training:
 
 def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
     batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacities[-1])
-    params = setup.model.init(_key(member), batch.attempts)
+    params = trainable(setup.model, setup.model.init(_key(member), batch.attempts))
     curve = jnp.full(len(member.plan.training), jnp.nan, jnp.float32)
     return Training(
         params=params,

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -13,7 +12,7 @@ from jax import lax
 from pktjax.arrays.attempts import NONE, Array, Attempts
 from pktjax.arrays.batches import Batch, Capacities, Capacity, take_batch
 from pktjax.arrays.dataset import Dataset
-from pktjax.models.contract import Model, Params
+from pktjax.models.contract import Model, Params, logits_and_losses
 from pktjax.models.dropout import Dropout
 from pktjax.models.rows import longest_in_sweep
 
@@ -61,7 +60,7 @@ def predict_logits(
     size = len(data.attempts.correct)
 
     def write(results: jax.Array, batch: Batch) -> jax.Array:
-        logits = _logits(model, params, batch.attempts, None).astype(jnp.float32)
+        logits = logits_and_losses(model, params, batch.attempts, None)[0].astype(jnp.float32)
         rows = jnp.where(batch.attempts.mask, batch.rows, size)
         return results.at[rows].set(jnp.stack([logits, batch.weight], axis=1), mode="drop")
 
@@ -75,19 +74,15 @@ def predict_logits(
 def batch_loss(
     params: Params, model: Model, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
 ) -> jax.Array:
-    """With `Dataset`'s weights: each student's mean cross-entropy, summed over the batch."""
-    return weighted_loss(_logits(model, params, attempts, dropout), attempts.correct, weight)
+    """With `Dataset`'s weights: each student's mean loss, summed over the batch."""
+    logits, losses = logits_and_losses(model, params, attempts, dropout)
+    auxiliary = jnp.sum(weight * losses, where=weight > 0, dtype=jnp.float32)
+    return weighted_loss(logits, attempts.correct, weight) + auxiliary
 
 
 def weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> jax.Array:
     losses = optax.sigmoid_binary_cross_entropy(logits, correct.astype(logits.dtype))
     return jnp.sum(weight * losses, dtype=jnp.float32)
-
-
-def _logits(model: Model, params: Params, attempts: Attempts, dropout: Dropout | None) -> jax.Array:
-    logits = model.apply(params, attempts, dropout)
-    chex.assert_shape(logits, attempts.correct.shape, custom_message="apply gives a logit a row")
-    return logits
 
 
 def _with_batch(
