@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from pktjax.cli.startup import run_script
 from pktjax.report.console import remarks
-from pktjax.report.files import read_json
+from pktjax.report.files import read_json, write_files
 from pktjax.report.tables import to_markdown
 
 
@@ -34,7 +34,7 @@ def summarise(
         print(to_markdown(_table(scores, overall), name, decimals=3))
         _draw(axes, name, overall)
     if figure:
-        drawn.savefig(figure, dpi=110)
+        write_files({figure: drawn}, overwrite=True, run={"inputs": []})
 
 
 def _table(scores: pd.DataFrame, overall: pd.DataFrame) -> pd.DataFrame:

@@ -56,9 +56,10 @@ class Request:
             )
         if self.vectors and self.encoder:
             raise pktjax.InputError("--encoder makes vectors, so it cannot go with --vectors.")
-        files.check_writable(
-            [*self.files, self.out / KEPT / "any.json"], True, *inputs, self.vectors
-        )
+        # A part's files were written either with its own record or with that of a whole run.
+        records = [dataclasses.replace(self, part=x).record for x in (None, *self.parts)]
+        paths = [*self.files, *records, self.out / KEPT / "any.json"]
+        files.check_writable(paths, True, *inputs, self.vectors)
         if not (self.overwrite or self.resume) and (there := [*filter(Path.exists, self.files)]):
             raise pktjax.InputError(
                 f"{there[0]}: already exists. Give --overwrite to start anew, or --resume to "

@@ -27,7 +27,7 @@ Assignments = Annotated[
     list[str] | None, Option("--assignment", help="Use only this assignment. Repeatable.")
 ]
 Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are already there.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that pktjax wrote.")]
 
 MODEL_HELP = (
     "dkt, code-dkt, eckt, eckt-code, simplekt, evidence-kt, bkt, item-mean, pfa, best-lr, "

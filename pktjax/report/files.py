@@ -1,12 +1,10 @@
-"""Writes results. A file appears whole or not at all, and replaces another only on request."""
+"""Writes results. A file appears whole or not at all, and replaces only one of pktjax's."""
 
 import json
 import os
 import re
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +13,16 @@ import pyarrow as pa
 from pyarrow import csv
 
 from pktjax.cells import as_cell
+from pktjax.drafts import drafting, remove_abandoned_drafts
 from pktjax.errors import InputError, refusing
+from pktjax.report.ownership import (
+    CHECKSUMS,
+    FIGURE_MARK,
+    checksum,
+    is_own,
+    is_record,
+    records_among,
+)
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
@@ -37,6 +44,7 @@ _MARKS_OF_A_RUN = (
     *("trainings.csv", "sources.csv", "model.json", "cohort.csv", "table1.csv", "ledger.csv"),
 )
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".tsv", ".json", ".zst", ".zip", ".xz", ".tar")
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4"}
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
@@ -116,8 +124,13 @@ def save_predictions(predictions: "Predictions", file: Where, *, overwrite: bool
 
 
 def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | None) -> None:
-    """Refuses now what would otherwise fail after the training, or destroy something else."""
+    """Refuses now what would otherwise fail after the training, or destroy something else.
+
+    `paths` includes the run's record, which tells what an earlier run wrote.
+    """
     read = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
+    with refusing("--out", "cannot be written"):
+        records = records_among(paths)
     for path in paths:
         with refusing(str(path), "cannot be written"):
             if os.path.realpath(path) in read:
@@ -130,7 +143,12 @@ def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | No
                 raise InputError(
                     f"{path.parent}: holds another command's run. Choose another --out."
                 )
-            if path.exists() and path.stat().st_size and not overwrite:
+            if _holds_something(path) and not is_own(path, records):
+                raise InputError(
+                    f"{path}: already exists, and is not as this command wrote it, so --overwrite "
+                    "does not replace it. Move it, or choose another --out."
+                )
+            if _holds_something(path) and not overwrite:
                 raise InputError(f"{path}: already exists. Give --overwrite to replace it.")
             folder = next(parent for parent in path.absolute().parents if parent.exists())
             if not (folder.is_dir() and os.access(folder, os.W_OK)):
@@ -140,24 +158,35 @@ def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | No
 def write_files(contents: Mapping[Path, Any], overwrite: bool, run: Mapping[str, Any]) -> None:
     """Writes DataFrames as CSV, bytes and figures as they are, and anything else as JSON.
 
-    None removes what an earlier run left under that name.
+    None removes what an earlier run left under that name. The record, a file named `run.json` or
+    `NAME.run.json`, also gets the others' checksums. Without one, only a figure can be replaced.
     """
     check_writable(contents, overwrite, *(entry["name"] for entry in run["inputs"]))
-    with ExitStack() as stack:
-        drafts = {}
-        for path, content in contents.items():
-            if content is None:
-                continue
+    checksums: dict[str, str] = {}
+    for path, earlier in records_among(contents):
+        if earlier.get("command") != run.get("command"):
+            raise InputError(f"{path}: is another command's record. Choose another --out.")
+        checksums |= earlier.get(CHECKSUMS, {})  # some may not be written again
+    for path in contents:
+        checksums.pop(path.name, None)
+    written = sorted((path for path, x in contents.items() if x is not None), key=is_record)
+    mark = None if any(map(is_record, written)) else {"Creator": FIGURE_MARK}
+    with drafting(written) as drafts:
+        for path, draft in drafts.items():
+            content = (
+                {**contents[path], CHECKSUMS: checksums} if is_record(path) else contents[path]
+            )
             with refusing(str(path), "cannot be written"):
-                target = Path(os.path.realpath(path))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                folder = stack.enter_context(TemporaryDirectory(prefix=".", dir=target.parent))
-                drafts[target] = Path(folder, path.name)
-                _write(drafts[target], content)
-        for target, draft in drafts.items():
-            draft.replace(target)
-    for path in (path for path, content in contents.items() if content is None):
-        path.unlink(missing_ok=True)
+                draft.parent.mkdir(parents=True, exist_ok=True)
+                _write(draft, content, path.suffix.lower(), mark)
+                checksums[path.name] = checksum(draft)
+        for path in filter(_holds_something, contents.keys() - written):
+            path.unlink()
+    remove_abandoned_drafts(contents)
+
+
+def _holds_something(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def read_settings(where: Where) -> Any:
@@ -170,21 +199,24 @@ def read_json(path: Path) -> Any:
     with refusing(str(path), "cannot be read"):
         text = path.read_bytes()
     with refusing(str(path), "is not whole, valid JSON", ValueError):
-        return json.loads(text)
+        content = json.loads(text)
+    if isinstance(content, dict):
+        content.pop(CHECKSUMS, None)  # they describe the folder, not the run
+    return content
 
 
-def _write(path: Path, content: Any) -> None:
+def _write(path: Path, content: Any, suffix: str, figure_mark: dict[str, str] | None) -> None:
     if isinstance(content, pd.DataFrame):
-        _write_csv(path, content)
+        _write_csv(path, content, _COMPRESSION.get(suffix))
     elif isinstance(content, bytes):
         path.write_bytes(content)
     elif hasattr(content, "savefig"):
-        content.savefig(path, dpi=150)
+        content.savefig(path, dpi=150, format=suffix[1:] or None, metadata=figure_mark)
     else:
         path.write_text(json.dumps(content, indent=2, default=np.generic.item) + "\n")
 
 
-def _write_csv(path: Path, table: pd.DataFrame) -> None:
+def _write_csv(path: Path, table: pd.DataFrame, compression: str | None) -> None:
     """With Arrow, which is several times faster than pandas. It quotes all text or none."""
     columns, needs_quotes = [], False
     for _, column in table.items():
@@ -198,6 +230,6 @@ def _write_csv(path: Path, table: pd.DataFrame) -> None:
     options = csv.WriteOptions(
         include_header=False, quoting_style="needed" if needs_quotes else "none"
     )
-    with pa.output_stream(path) as file:  # compressed, if its name says so
+    with pa.output_stream(path, compression) as file:
         file.write(table.head(0).to_csv(index=False, lineterminator="\n").encode())
         csv.write_csv(pa.table(columns, names=[*map(str, table)]), file, options)

@@ -2,13 +2,13 @@
 
 import os
 import re
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
+from pktjax.drafts import DRAFT_PATTERN, drafting
 from pktjax.errors import InputError, refusing
 from pktjax.progress import Progress
 from pktjax.sweep.keys import KEY_PATTERN, differences, name_in
@@ -16,7 +16,7 @@ from pktjax.sweep.outcomes import DROPPED, Packed, is_whole
 
 FOLDER = "kept-trainings"  # in a command's --out
 _SUFFIXES = (".json", ".safetensors")
-_OURS = re.compile(rf"{KEY_PATTERN}\.(json|safetensors|[0-9a-f]{{32}}\.draft)")
+_OURS = re.compile(rf"{KEY_PATTERN}\.((json|safetensors)({DRAFT_PATTERN})?|[0-9a-f]{{32}}\.draft)")
 
 
 class Kept:
@@ -131,10 +131,8 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _write(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.draft")
-    with refusing(str(path), "cannot be written"):
-        draft.write_bytes(content)
-        draft.replace(path)
+    with refusing(str(path), "cannot be written"), drafting([path]) as drafts:
+        drafts[path].write_bytes(content)
 
 
 def _read(path: Path) -> bytes:

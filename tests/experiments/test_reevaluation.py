@@ -19,6 +19,7 @@ from experiments.reevaluating.parts import PARTS
 from experiments.reevaluating.plan import Plan
 from pktjax.arrays.knowledge import code_sha256, to_arrays
 from pktjax.flaws import AS_PUBLISHED
+from pktjax.report.files import write_files
 from pktjax.sweep.grid import GRIDS
 from tests.experiments.stand_in import Compare, auc_of, invented, like_codeworkout
 
@@ -262,6 +263,14 @@ def test_kept_trainings_serve_only_the_same_data_settings_and_vectors(run, tmp_p
     assert len(run(data, "table4", overwrite=True).cells) == 1
 
 
+def test_overwrite_leaves_a_table_that_the_user_edited(run, tmp_path):
+    run(invented(), "table1")
+    (tmp_path / "table1.csv").write_text("mine")
+    with pytest.raises(pktjax.InputError, match="does not replace"):
+        run(invented(), "table1", overwrite=True)
+    assert (tmp_path / "table1.csv").read_text() == "mine"
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -275,7 +284,9 @@ def test_kept_trainings_serve_only_the_same_data_settings_and_vectors(run, tmp_p
     ],
 )
 def test_bad_requests_are_refused_before_anything_is_replaced(run, tmp_path, options, cause):
-    (tmp_path / "table1.csv").write_text("earlier")
+    write_files(
+        {tmp_path / "table1.csv": b"earlier", tmp_path / "run.json": {}}, False, {"inputs": []}
+    )
     options = {**options, "overwrite": True, "compare": Compare(fails_in_call=1)}
     data = invented().assign(code=options.pop("code", "int x;"))
     with pytest.raises(pktjax.InputError, match=cause):
