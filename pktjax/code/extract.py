@@ -11,6 +11,7 @@ from pktjax.code.languages import language_name
 from pktjax.code.limits import SourceError
 from pktjax.code.pairs import find_pairs
 from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
+from pktjax.errors import InputError
 
 # Enough nodes to hide NumPy's cost per call, and few enough to stay in the cache.
 _BLOCK_NODES = 20_000
@@ -27,13 +28,15 @@ class CodePaths(NamedTuple):
 
 
 def extract_paths(
-    sources: Sequence[str], languages: Sequence[str], settings: PathSettings = DEFAULT_SETTINGS
+    sources: Sequence[str],
+    languages: str | Sequence[str],
+    settings: PathSettings = DEFAULT_SETTINGS,
 ) -> CodePaths:
     """Turns code into the leaf-to-leaf paths of code2vec (Alon et al., 2019).
 
     Args:
         sources: [N] any text. Inputs with equal language and text are parsed once.
-        languages: [N] each source's language, in any usual spelling.
+        languages: One language for all, or [N] each source's, in any usual spelling.
         settings: Which paths to keep.
 
     Returns:
@@ -42,6 +45,10 @@ def extract_paths(
     Raises:
         SourceError: If a source is past the limits on size or nesting. Its `index` says which.
     """
+    if isinstance(sources, str):
+        raise InputError("extract_paths takes a list of sources. For one, give [source].")
+    if isinstance(languages, str):
+        languages = [languages] * len(sources)
     names = {spelling: language_name(spelling) for spelling in dict.fromkeys(languages)}
     rows: dict[tuple[str, str], int] = {}
     source = [

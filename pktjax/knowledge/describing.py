@@ -13,6 +13,7 @@ from pktjax.progress import Progress
 
 class Backend(Protocol):
     identity: dict[str, Any]  # all that a reply depends on, besides the question
+    notes: set[str]  # what the user should know of how the replies were made
 
     def replies(self, questions: Sequence[str]) -> Generator[dict[int, Reply]]:
         """Yields replies by their question's position, as they become ready."""

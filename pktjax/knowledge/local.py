@@ -24,6 +24,7 @@ class LocalGenerator:
         self._most, self._batch_size = max_new_tokens, batch_size
         # Most processors only emulate half precision, several times more slowly.
         self._dtype = "float32" if self._source.device.type == "cpu" else "auto"
+        self.notes: set[str] = set()
         self.identity = self._source.identity() | {
             "dtype": self._dtype,
             "max_new_tokens": max_new_tokens,

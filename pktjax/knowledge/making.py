@@ -161,10 +161,11 @@ def _fill_in(
 ) -> dict[str, Any]:
     """Puts each reply's kind and text into `texts`, and returns the generator's record."""
     replies, asked_again = describe(codes.tolist(), backend, cache, progress)
+    notes.say(*sorted(backend.notes))
     readings = [*map(read_reply, replies)]
     texts.loc[codes.index, ["kind", "text"]] = readings
     causes = Counter(
-        reply.failure or "empty reply"
+        reply.failure or "empty reply" + ", cut at --max-new-tokens" * reply.cut_short
         for reply, reading in zip(replies, readings, strict=True)
         if not reading.text
     )

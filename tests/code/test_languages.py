@@ -54,3 +54,12 @@ def test_real_c_is_not_taken_for_cpp(real_data):
     table = pd.read_csv(real_data / "cpack" / "submissions.csv.gz", keep_default_na=False)
     for _, lab in table.groupby("assignment"):
         assert guess_language(lab["code"].tolist()) == "c"
+
+
+def test_one_language_serves_every_source():
+    sources = ["int f() { return 1; }", "int g(int x) { return x; }"]
+    one, each = extract_paths(sources, "java"), extract_paths(sources, ["java"] * 2)
+    assert len(one.parts)
+    assert all((x == y).all() for x, y in zip(one, each, strict=True))
+    with pytest.raises(InputError, match="a list of sources"):
+        extract_paths(sources[0], "java")

@@ -26,8 +26,8 @@ def make(tmp_path, encoder):
 def serve():
     servers = []
 
-    def serve(script=lambda question: GOOD):
-        servers.append(Scripted(script))
+    def serve(script=lambda question: GOOD, tls=None):
+        servers.append(Scripted(script, tls))
         return servers[-1]
 
     yield serve

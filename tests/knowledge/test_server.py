@@ -1,7 +1,9 @@
 """The server back end: with a real server, and with scripted ones for what can go wrong."""
 
+import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -152,6 +154,71 @@ def test_a_redirect_is_not_followed(make, serve):
 def test_a_server_that_gives_no_text_gives_no_vectors(make, serve, answer, size, message):
     with pytest.raises(InputError, match=message):
         make(log_of(CODES[:size]), server=serve(lambda question: answer).url)
+
+
+def test_a_rate_limit_that_names_no_delay_is_waited_out(make, serve):
+    answers = iter([429] * 3 + [GOOD])  # one more than the client's own retries
+    server = serve(lambda question: next(answers))
+    server.says_when_to_retry = False
+    start = time.monotonic()
+    assert make(log_of(CODES[:1]), server=server.url).texts["kind"].tolist() == ["well_formed"]
+    assert time.monotonic() - start > 3
+
+
+def test_a_rate_limit_that_never_lifts_is_named(make, serve, monkeypatch):
+    monkeypatch.setattr("pktjax.knowledge.server._RATE_LIMIT_WAITS", (0.01, 0.01))
+    server = serve(lambda question: 429)
+    with pytest.raises(InputError, match=r"keeps answering HTTP 429.*--batch-size"):
+        make(log_of(CODES[:1]), server=server.url)
+    assert len(server.requests) == 3 * 3
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_a_reasoning_model_is_asked_in_its_own_terms(make, serve, through_proxy):
+    def reject(body):
+        for name, kind in (("max_tokens", "parameter"), ("temperature", "value")):
+            if name in body:
+                fields = {} if through_proxy else {"param": name, "code": f"unsupported_{kind}"}
+                return {"message": f"Unsupported {kind}: '{name}' is not for this model.", **fields}
+        return None
+
+    server = serve()
+    server.reject = reject
+    made = make(log_of(CODES), server=server.url, max_new_tokens=999, batch_size=4)
+    assert set(made.texts["kind"]) == {"well_formed"}
+    assert server.requests[-1][1]["max_completion_tokens"] == 999
+    assert len(server.requests) <= len(CODES) + 2 * 4
+    assert "replies are sampled" in str(made.run["notes"])
+
+
+def test_other_causes_are_shown_without_the_servers_text(make, serve):
+    thought_too_long = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
+    server = serve(lambda question: json.dumps(thought_too_long).encode())
+    with pytest.raises(InputError, match="cut at --max-new-tokens"):
+        make(log_of(CODES[:1]), server=server.url)
+    server.reject = lambda body: {"message": "temperature = 5", "code": "context_length_exceeded"}
+    with pytest.raises(InputError, match="HTTP 400, context_length_exceeded") as error:
+        make(log_of(CODES[:1]), server=server.url)
+    assert "temperature" not in str(error.value)
+    assert server.requests[-1][1]["temperature"] == 0
+
+
+def test_a_private_certificate_is_trusted_only_if_named(make, serve, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server = serve(tls=tls)
+    with pytest.raises(InputError, match="name that in SSL_CERT_FILE"):
+        make(log_of(CODES[:1]), server=server.url)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    with pytest.raises(InputError, match="names no file"):
+        make(log_of(CODES[:1]), server=server.url)
+    assert server.requests == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert make(log_of(CODES[:1]), server=server.url).texts["kind"].tolist() == ["well_formed"]
 
 
 def test_an_unreachable_server_says_so(make):
