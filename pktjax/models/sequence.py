@@ -56,6 +56,12 @@ class Sequence(Attempts):
         return self.sizes.items
 
     @property
+    def item_shares(self) -> jax.Array:
+        """[T, num_items] One-hot, or equal shares of 1 for an attempt's several items."""
+        ones = jax.nn.one_hot(self.items, self.num_items, dtype=jnp.float32).sum(axis=1)
+        return ones / ones.sum(axis=1, keepdims=True).clip(min=1)
+
+    @property
     def problem(self) -> jax.Array:
         """[T] Below `num_problems`. Those that training never saw share the last id."""
         if self.problems is None:

@@ -1,20 +1,46 @@
-"""simpleKT (Liu et al., 2023). It uses only the public contract, as a model of your own would.
-
-x_t = z[skill] + m[problem] * v[skill]        y_t = z[skill] + r[answer]
-h_t = attention(query x_t, keys x_s, values y_s), over strictly earlier attempts s
-logit = MLP([h_t; x_t])
-"""
+"""simpleKT (Liu et al., 2023). It uses only the public contract, as a model of your own would."""
 
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from pktjax.errors import InputError
-from pktjax.models import Attempts, Dropout, drop, map_rows, mean_of_rows
+from pktjax.models import Attempts, Dropout, Sequence, drop, map_rows, mean_of_rows
 
 _BLOCK = 32  # rows that share their keys
+
+
+def simplekt(p: Any, sequence: Sequence, heads: int, layers: int, window: int) -> jax.Array:
+    """[T] logits, without dropout. `SimpleKT` is the fast form, with the same parameters."""
+
+    def dense(number: int, x: jax.Array) -> jax.Array:
+        return x @ p[f"Dense_{number}"]["kernel"] + p[f"Dense_{number}"]["bias"]
+
+    def norm(number: int, x: jax.Array) -> jax.Array:
+        scale, bias = (p[f"LayerNorm_{number}"][name] for name in ("scale", "bias"))
+        return scale * jax.nn.standardize(x, epsilon=1e-5) + bias
+
+    skill, variation = (sequence.item_shares @ p[name] for name in ("skill", "variation"))
+    difficulty = jnp.pad(p["difficulty"], ((0, 1), (0, 0)))[sequence.problem]
+    question = skill + difficulty * variation
+    answer = skill + p["answer"][sequence.correct.astype(int)]
+    place = _sinusoids(sequence.visible, skill.shape[1])
+    x, y = question + place, answer + place
+
+    age = sequence.visible[:, None] - jnp.arange(len(x))  # 1 for the latest earlier attempt
+    for layer in range(layers):
+        n = 5 * layer
+        keys, values = (z.reshape(len(x), heads, -1) for z in (dense(n, x), dense(n + 1, y)))
+        scores = jnp.einsum("thd,shd->hts", keys, keys) / keys.shape[-1] ** 0.5
+        weights = jax.nn.softmax(scores, where=(age > 0) & (age <= window))
+        read = jnp.einsum("hts,shd->thd", weights, values).reshape(x.shape)
+        x = norm(2 * layer, x + dense(n + 2, read))
+        x = norm(2 * layer + 1, x + dense(n + 4, nn.relu(dense(n + 3, x))))
+    x, n = jnp.concatenate([x, question], axis=1), 5 * layers
+    return dense(n + 2, nn.relu(dense(n + 1, nn.relu(dense(n, x)))))[:, 0]
 
 
 class SimpleKT(nn.Module):
@@ -59,6 +85,10 @@ class SimpleKT(nn.Module):
         for site in range(3 * self.layers, 3 * self.layers + 2):
             x = dropped(nn.relu(dense(x)), site=site)
         return nn.Dense(1)(x)[:, 0]
+
+    @nn.nowrap
+    def equations(self, params: Any, sequence: Sequence) -> jax.Array:
+        return simplekt(params["params"], sequence, self.heads, self.layers, self.window)
 
 
 def attend(
