@@ -222,8 +222,8 @@ class PerSequence:
     def _lengths(self, rows: int) -> list[int]:
         """The falling lengths that windows are padded to. Each compiles the module once more."""
         lengths = [self.window]
-        while on_cpu() and lengths[-1] // 3 >= _SHORTEST:
-            lengths.append(lengths[-1] // 3)
+        while on_cpu() and lengths[-1] // 4 >= _SHORTEST:
+            lengths.append(lengths[-1] // 4)
         return [x for x, shorter in zip(lengths, [*lengths[1:], 0], strict=True) if shorter < rows]
 
 
@@ -245,7 +245,7 @@ def _run_window(
     rows = window.first + slot + jnp.where(slot < model.window - model._spare, 0, window.passed)
     sequence = _cut(attempts, rows, window.length.clip(1, length), window.skipped)
     if dropout is not None:
-        key = jax.random.fold_in(jax.random.fold_in(dropout.key, window.history), window.skipped)
+        key = jax.random.fold_in(dropout.key, window.history + 65_537 * window.skipped)
         dropout = dropout._replace(key=key)
     sequence = sequence.replace(window=model.window, dropout=dropout)
     with nn.intercept_methods(_nothing_from_an_empty_past):
