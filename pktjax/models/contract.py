@@ -14,13 +14,13 @@ from pktjax.models.dropout import Dropout
 
 Params = Any  # nested dictionaries of arrays
 INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")
-# Needs that an attribute with a certain value stands for.
-_OPTIONS = {
-    "dropout": ("uses_dropout", True),
-    "loss-per-answer": ("loss_per", "answer"),
-    "text-vectors": ("knowledge_of", "text"),
-    "code-vectors": ("knowledge_of", "code"),
+# Optional attributes, and the need that each of their values stands for.
+_OPTIONS: dict[str, dict[Any, str | None]] = {
+    "uses_dropout": {False: None, True: "dropout"},
+    "loss_per": {"student": None, "answer": "loss-per-answer"},
+    "knowledge_of": {"text": "text-vectors", "code": "code-vectors"},
 }
+_NEEDS = {*INPUTS, JOINT_SKILLS, *(x for needs in _OPTIONS.values() for x in needs.values())}
 # pktjax's own columns, but for `score`. They reach a model in other ways, or are not numbers.
 _NOT_COLUMNS = {"student", "assignment", "problem", "skill", "time", "order", "moment", "row"}
 _NOT_COLUMNS |= {"correct", "tests", "compileerror", "code", "language"}
@@ -98,8 +98,11 @@ def needs_of(model: object) -> frozenset[str]:
         return {f"{prefix}{name}" for name in ([names] if isinstance(names, str) else names)}
 
     needs = listed("needs") | listed("columns", COLUMN) | listed("known_in_advance", KNOWN)
-    needs |= {need for need, (name, x) in _OPTIONS.items() if getattr(model, name, None) == x}
-    for need in needs - {*INPUTS, *_OPTIONS, JOINT_SKILLS}:
+    for name, choices in _OPTIONS.items():
+        if (value := getattr(model, name, None)) not in (None, *choices):
+            raise InputError(f"`{name}` must be one of {(*choices,)}, not {value!r}.")
+        needs.update(filter(None, [choices.get(value)]))
+    for need in needs - _NEEDS:
         if not need.startswith((COLUMN, KNOWN)):
             raise InputError(
                 f"{name_of(model)} needs {need!r}, which is none of {', '.join(INPUTS)}. If it is "
@@ -125,12 +128,12 @@ def trainable(model: object, variables: Params) -> Params:
     """Of what `init` gave. Refuses a Flax collection that training would have to carry along."""
     if not isinstance(unwrapped(model), nn.Module):
         return variables
-    if others := variables.keys() - {"params", LOSSES, "intermediates"}:
+    if others := variables.keys() - {"params", LIVE, LOSSES, "intermediates"}:
         raise InputError(
             f"{name_of(model)} keeps variables in {min(others)!r}, but pktjax trains only "
             "'params'. In place of BatchNorm, which also reads later attempts, use LayerNorm."
         )
-    return {name: x for name, x in variables.items() if name == "params"}
+    return {name: x for name, x in variables.items() if name in ("params", LIVE)}
 
 
 def logits_and_losses(

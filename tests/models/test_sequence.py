@@ -246,6 +246,7 @@ def test_the_modules_fields_are_hyperparameters_and_clash_with_nothing():
         (lambda self, x, _: self.sow("losses", "a", jnp.ones(3)) * 1.0 * x.item, {}, "of shape"),
         (None, {"needs": ("hints",)}, "none of skills"),
         (None, {"columns": ("Score",), "known_in_advance": ("Score",)}, "is an outcome"),
+        (None, {"loss_per": "answers"}, "must be one of"),
         (None, {"columns": "correct"}, "one of pktjax's columns"),
         (None, {"known_in_advance": ("position",)}, "not in `columns`"),
     ],
