@@ -54,6 +54,7 @@ def readers_files(tmp_path_factory):
     vectors = np.random.default_rng(0).normal(size=(len(digests), 8))
     for name in ("vectors.npz", *([] if is_installed() else ["code.npz"])):
         np.savez(folder / name, vectors=vectors, code_sha256=digests)
+    shutil.copytree(ROOT / "tests/reading/cases", folder, dirs_exist_ok=True)
     (folder / "my_module.py").write_text("def my_model(table):\n    return [0.5] * len(table)\n")
     return folder
 

@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,9 @@ def open_zip(name: str, kind: str, file: Path | io.BytesIO, room: int) -> zipfil
     try:
         limits.check_members(name, len(members))
         limits.check_unpacked(name, sum(member.file_size for member in members), room)
+        names = Counter(member.filename for member in members if not member.is_dir())
+        if twice := [member for member, count in names.items() if count > 1]:
+            raise InputError(f"{name}: holds two files named {twice[0]!r}. Zip it afresh.")
     except InputError:
         archive.close()
         raise

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,24 +18,44 @@ import pyarrow.csv
 
 from pktjax.errors import InputError, refusing
 from pktjax.reading import limits
-from pktjax.reading.records import HEADER_WITHIN, header_rank, number_records
+from pktjax.reading.records import HEADER_WITHIN, check_title, header_rank, number_records
 from pktjax.reading.table import Table, plain, shorten
 
 _SEPARATORS = "\t;,|"  # in order of trust: a name in the header often holds a comma
 _PIECE = 1 << 20  # bytes decoded at a time, so that a large file is never one Python string
+_RECORD = re.compile(
+    rb'((?:[^"\r\n]+|(?<![^\t;,|\r\n])"(?:[^"]|""){0,2000}"(?![^\t;,|\r\n])|")*)(?:\r\n?|\n|$)'
+)
+
+
+class _Line(NamedTuple):
+    first: int  # line numbers
+    last: int
+    text: str
+    end: int  # in bytes
 
 
 @dataclass(frozen=True)
 class Dialect:
     """What a layout knows about its files."""
 
-    unused: Collection[str] = ()  # columns that are left out
+    unused: str = "(?!)"  # a pattern for the `plain` names of the columns that are left out
+    asked: Collection[str] = ()  # those that the user has mapped all the same
     bad_bytes: str = "strict"  # Python's name for what becomes of bytes that are not text
     stray_quotes: bool = False  # in tab-separated text, a cell may open a quote and not close it
     longest_record: int = 1 << 26  # bytes; less is faster, but source code can be long
 
     def uses(self, label: object) -> bool:
-        return plain(label) not in map(plain, self.unused)
+        return plain(label) in self.asked or not re.fullmatch(self.unused, plain(label))
+
+
+def any_of(*names: str) -> str:
+    """A pattern for `Dialect.unused`. A * in a name stands for any text."""
+    return "|".join(re.escape(plain(name)).replace(r"\*", ".*") for name in names)
+
+
+def all_but(*names: str) -> str:
+    return f"(?!(?:{any_of(*names)})$).*"
 
 
 def encoding_of(data: bytes, stated: str | None) -> str:
@@ -66,18 +87,21 @@ def as_utf8(name: str, data: bytes, encoding: str | None, bad_bytes: str = "stri
 
 def first_lines(name: str, data: bytes, encoding: str | None) -> list[str]:
     """The lines that a layout is recognised by. Blank ones are left out."""
-    return [text for _, text, _ in _lines(as_utf8(name, data[:_PIECE], encoding, "replace"))]
+    return [line.text for line in _lines(as_utf8(name, data[:_PIECE], encoding, "replace"))]
 
 
 def split_header(line: str) -> list[str]:
     return re.split(f"[{_SEPARATORS}]", line)
 
 
-def _lines(utf8: bytes) -> list[tuple[int, str, int]]:
-    """The number, text and end of each line that could be the header."""
-    starts = islice(re.finditer(rb"([^\r\n]*)(?:\r\n?|\n|$)", utf8), HEADER_WITHIN)
-    lines = [(number, line[1].decode(), line.end()) for number, line in enumerate(starts, 1)]
-    return [line for line in lines if line[1].strip()]
+def _lines(utf8: bytes) -> list[_Line]:
+    """Each line that could be the header. A quoted name may run over several."""
+    lines, last = [], 0
+    for match in islice(_RECORD.finditer(utf8), HEADER_WITHIN):
+        pieces = match[1].splitlines() or [b""]
+        last += len(pieces)
+        lines.append(_Line(last - len(pieces) + 1, last, b" ".join(pieces).decode(), match.end()))
+    return [line for line in lines if line.text.strip()]
 
 
 def parse_delimited(
@@ -86,7 +110,8 @@ def parse_delimited(
     utf8 = as_utf8(name, data, encoding, dialect.bad_bytes)
     if not (lines := _lines(utf8)):
         raise InputError(f"{name}: the file is empty.")
-    header_line, header, start = max(lines, key=lambda it: header_rank(split_header(it[1]), known))
+    best = max(lines, key=lambda line: header_rank(split_header(line.text), known))
+    header_line, header_end, header, start = best
     cause = f"{shorten(header)} is not column names separated by commas, semicolons or tabs"
     with refusing(f"{name}, line {header_line}", cause, csv.Error):
         # Only the header is shown to the sniffer, because source code misleads it.
@@ -97,6 +122,8 @@ def parse_delimited(
         labels = next(csv.reader([header], delimiter=separator, skipinitialspace=True))
     if len(labels) > limits.COLUMNS:
         raise InputError(f"{name}: has more than {limits.COLUMNS:,} columns, which is the limit.")
+    for line in lines[: lines.index(best)]:
+        check_title(f"{name}, line {line.first}", line.text.split(separator), labels)
     quoted = not (dialect.stray_quotes and separator == "\t")
     used = [position for position, label in enumerate(labels) if dialect.uses(label)]
     split = partial(_split, name, separator, quoted, len(labels), dialect.longest_record)
@@ -110,7 +137,7 @@ def parse_delimited(
         whole, _ = split(body, range(len(labels)))
         above = whole.iloc[: np.searchsorted(numbers, number)]
         breaks = sum(int(values.str.count("\n").sum()) for _, values in above.items())
-        return f"line {header_line + 1 + number + breaks}"
+        return f"line {header_end + 1 + number + breaks}"
 
     for misfit in misfits:
         if misfit.text.strip(f'{separator} \t"\x1a'):

@@ -1,11 +1,12 @@
 """What every file format needs: finding the header, and numbering the records below it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from pktjax.reading.table import Table, as_text, plain
+from pktjax.errors import InputError
+from pktjax.reading.table import Table, as_text, cell_text, plain
 
 HEADER_WITHIN = 50  # lines
 FEWEST_COLUMNS = 3  # of a log: who, what and the outcome
@@ -18,6 +19,17 @@ def header_rank(cells: Iterable[object], known: Collection[str]) -> tuple[int, i
     """
     names = set(map(plain, set(cells))) - {""}
     return len(names.intersection(known)), min(len(names), FEWEST_COLUMNS)
+
+
+def check_title(where: str, cells: Sequence[object], header: Sequence[object]) -> None:
+    """Refuses a line of data above the header, as when a file was sorted with its header."""
+    filled = [text for cell in cells if (text := cell_text(cell).strip('" '))]
+    is_full = len(filled) >= max(FEWEST_COLUMNS, 0.75 * sum(label != "" for label in header))
+    if is_full and any(map(str.isdecimal, filled)):
+        raise InputError(
+            f"{where}: looks like a row of data, but stands above the header. "
+            "Move the header to the top, or remove this line."
+        )
 
 
 def number_records(

@@ -19,6 +19,11 @@ from pktjax.reading.options import Options
 from pktjax.reading.records import header_rank
 from pktjax.reading.table import Table, as_text, plain
 
+_JOIN = (
+    "If one is the whole log, give its path. If not, the tables must be joined into one, with a "
+    "row for each answer: docs/layouts.md#several-tables has a pandas recipe."
+)
+
 
 @dataclass
 class Source:
@@ -69,7 +74,7 @@ class Source:
             raise InputError(
                 f"{self.name}: found no MainTable.csv (ProgSnap2), no labNN/exNN/stu_NNN folders "
                 f"(C-Pack-IPAs) and {len(tables)} tables"
-                + (f" ({', '.join(tables[:5])}). Give the path of one." if tables else ".")
+                + (f" ({', '.join(tables[:5])}). {_JOIN}" if tables else ".")
             )
         content = self.text_file or self._unpack(tables[0])
         return parse_table(content, self.known_columns, self.options.encoding, Dialect())
@@ -82,7 +87,7 @@ class Source:
     def table_in(self, dialect: Dialect) -> Table:
         """`table`, as a layout's files need to be read. A column that is asked for is used."""
         asked = {plain(label) for label in self.options.columns.values()}
-        dialect = replace(dialect, unused=[c for c in dialect.unused if plain(c) not in asked])
+        dialect = replace(dialect, asked=asked)
         if self.text_file:
             return parse_table(self.text_file, self.known_columns, self.options.encoding, dialect)
         table = self.table
@@ -103,6 +108,10 @@ class Source:
     def find(self, paths: Iterable[str]) -> str | None:
         """The first of these files or folders that exists, in any letter case."""
         return next(filter(None, map(self.files.find, paths)), None) if self.files else None
+
+    def beside(self, name: str) -> str | None:
+        """A file in the same folder as the table, if there is one."""
+        return self.find(table[: table.rfind("/") + 1] + name for table in self._tables)
 
     def decode_code(self, data: bytes) -> str:
         """One student's odd accent in a comment is counted, and stops nothing."""

@@ -13,7 +13,13 @@ from python_calamine import CalamineError, CalamineSheet, CellError, load_workbo
 
 from pktjax.errors import InputError, refusing
 from pktjax.reading.archives import open_zip, unzip
-from pktjax.reading.records import FEWEST_COLUMNS, HEADER_WITHIN, header_rank, number_records
+from pktjax.reading.records import (
+    FEWEST_COLUMNS,
+    HEADER_WITHIN,
+    check_title,
+    header_rank,
+    number_records,
+)
 from pktjax.reading.table import Table, as_text, cell_text
 
 _XLS = b"\xd0\xcf\x11\xe0"  # how a file of the old, uncompressed format starts
@@ -41,6 +47,8 @@ def parse_workbook(name: str, data: bytes, room: int, known: Collection[str]) ->
         ]
         _, sheet, position = _best(name, headers)
         cells = np.array(sheet.to_python(False, preserve_errors=True), object)
+    for row, title in enumerate(cells[:position], 1):
+        check_title(f"{name}, sheet {sheet.name!r}, row {row}", title, cells[position])
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         if position < top < len(cells) and left < cells.shape[1]:
             cells[top : bottom + 1, left] = cells[top, left]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from pktjax.errors import InputError
@@ -53,3 +55,9 @@ def refusal(read):
         return str(caught.value)
 
     return refusal
+
+
+@pytest.fixture
+def cases():
+    """A folder of small invented files, each of a kind that users have."""
+    return Path(__file__).parent / "cases"

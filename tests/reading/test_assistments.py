@@ -133,7 +133,7 @@ def test_a_column_map_reads_a_table_with_no_original_as_plain(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (without("original", "problem_id"), "no 'problem_id' or 'original' column"),
+        (without("correct", "problem_id"), "no 'problem_id' or 'correct' column"),
         (without("skill_id", "skill_name"), "no 'skill_id' column"),
         # Lines are counted through the line break in answer_text, which is not read.
         (LOG.replace("13,u1,6,60,1,1", "13,u1,6,60,2,1"), "line 11, column 'original': '2'"),
@@ -167,3 +167,34 @@ def test_real_files_against_pandas(real_file, name):
     skills = log.attempts.set_index("order")["skill"].replace(NO_SKILL, "-1").str.split("~~")
     expected = tagged[["order", "skill_id"]].drop_duplicates().itertuples(index=False, name=None)
     assert sorted(skills.explode().astype(int).items()) == sorted(expected)
+
+
+def test_2012_is_sorted_by_start_time(cases, read):
+    header, *rows = (cases / "assistments2012.csv").read_text().splitlines()
+    attempts = read_log(cases / "assistments2012.csv").attempts
+    assert attempts[["row", "correct"]].to_dict("list") == {"row": [0, 1, 2], "correct": [0, 1, 0]}
+    assert attempts["skill"].tolist() == ["7", "7", NO_SKILL]
+    rows = [row if row.endswith('"--- ') else f"{row},1,0.5" for row in rows]
+    whole = read("\n".join([f"{header},problemlogid,Average_confidence(BORED)", *rows])).attempts
+    assert whole.drop(columns="problemlogid").equals(attempts)
+
+
+def test_2015_is_sorted_by_log_id(cases):
+    log = read_log(cases / "assistments2015.csv")
+    first = log.attempts[:5]
+    assert (log.has_skills, len(log.attempts), log.scaffolds) == (True, 20, None)
+    assert first["row"].tolist() == [4, 3, 2, 1, 0]
+    assert first["skill"].tolist() == ["7014", "7015", "7014", "7015", "7014"]
+    assert first["correct"].tolist() == [0, 0, 1, 1, 0]
+
+
+def test_2017_keeps_every_action(cases):
+    attempts = read_log(cases / "assistments2017.csv").attempts
+    assert attempts["correct"].tolist() == [0, 1, 1, 1]
+    assert attempts["skill"].tolist() == ["area", "area", NO_SKILL, "area"]
+    assert attempts["time"].diff()[1].total_seconds() == 40
+    assert {"hint", "attemptCount", "timeTaken", "endTime"}.isdisjoint(attempts)
+
+
+def test_an_empty_skill_id_column_gives_way_to_the_names(read):
+    assert read(f"{HEADER}\n1,a,1,1,1,1,,Mean\n").attempts["skill"].tolist() == ["Mean"]

@@ -88,3 +88,41 @@ def test_the_real_sample_against_pandas(real_file):
     assert attempts["correct"].tolist() == rows["Correct First Attempt"].tolist()
     assert attempts["skill"].tolist() == rows["KC(Default)"].fillna(NO_SKILL).tolist()
     assert attempts["problem"].nunique() == rows.groupby(["Problem Name", "Step Name"]).ngroups
+
+
+def test_a_steps_first_transaction_is_the_attempt(cases):
+    log = read_log(cases / "transactions.txt")
+    assert log.attempts[["row", "problem", "skill", "correct"]].to_dict("list") == {
+        "row": [0, 1, 3],
+        "problem": ["P1 / s1", "P1 / s2", "P1 / s1"],
+        "skill": ["ratio", "area", "ratio"],
+        "correct": [0, 1, 0],
+    }
+    assert log.set_aside == {"later try at a step": 2}
+    assert log.attempts["time"][0] == pd.Timestamp("2020-02-14 14:00Z")
+    assert {"Input", "Duration (sec)", "Student Response Type"}.isdisjoint(log.attempts)
+
+
+def test_transactions_with_several_skills_and_samples(read, cases):
+    text = (cases / "transactions.txt").read_text().replace("KC Category", "KC")
+    text = text.replace("area\t", "area\tunits").replace("US/Eastern", "EDT")
+    text += text.splitlines()[1].replace("All Data", "Some") + "\n"
+    for log in (read(text), read_log(pd.read_csv(io.StringIO(text), sep="\t"))):
+        assert log.attempts["skill"].tolist() == ["ratio", "area~~units", "ratio"]
+
+
+def test_transactions_that_are_no_attempts(read, refusal, cases):
+    text = (cases / "transactions.txt").read_text()
+    assert read(text.replace("s2\t1", "\t")).set_aside["no step"] == 1
+    by_tutor = text.replace("Response Type", "Response Subtype").replace(
+        "ATTEMPT", "tutor-performed", 1
+    )
+    assert read(by_tutor).attempts["row"].tolist() == [1, 3]
+    assert "line 3, column 'Attempt At Step': 'x'" in refusal(text.replace("s2\t1", "s2\tx"))
+    assert "no 'Attempt At Step' column" in refusal(text.replace("Attempt At Step", "Try"))
+    assert "'OK' is not one of" in refusal(text.replace("\tCORRECT", "\tOK"))
+    assert read(text.replace("\tCORRECT", "\tOK"), right="OK").attempts["correct"].tolist() == [
+        0,
+        1,
+        0,
+    ]

@@ -1,5 +1,4 @@
 import shutil
-import zipfile
 
 import pandas as pd
 import pytest
@@ -7,17 +6,19 @@ import pytest
 from pktjax.errors import InputError
 from pktjax.reading import inspect, read_log
 
+SIGNS = {"Accepted": "+", "Wrong Answer": "-", "Presentation Error": "!"}
+
 
 def submission(year, problem, student, counter, verdicts, code="int x;\r\n", top="all_submissions"):
     exercise = problem.split("/")[1]
     stem = f"{student}/sub_{counter:03}/{exercise}-{student}-sub_{counter:03}"
     stem = f"{top}/year-{year}/{problem}/{stem}"
     lines = [
-        f"{'+' if verdict == 'Accepted' else '-'} {exercise}_{number}: {verdict}"
+        f"{SIGNS.get(verdict, '@@')} {exercise}_{number}: {verdict}"
         for number, verdict in enumerate(verdicts)
     ]
     block = "\n".join(lines or ["- Compile Time Error"])
-    return {f"{stem}.c": code, f"{stem}.md": f"# student\n\n```diff\n{block}\n```\n#correct=0\n"}
+    return {f"{stem}.c": code, f"{stem}.md": f"# student: {student}\n\n```diff\n{block}\n```\n"}
 
 
 CRASH = "Command terminated by signal (11: SIGSEGV)"
@@ -68,6 +69,24 @@ def test_a_submission_without_verdicts_is_counted(write):
     assert (log.rows_read, log.set_aside) == (5, {"no outcome": 1})
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("! ex01_1", "? ex01_1", "sub_001.md, line 5: '\\? ex01_1: Presentation Error' is not"),
+        ("! ex01_1", "+ ex01_1", "line 5"),
+        ("Error\n```\n", "Error\n", "cut short"),
+        ("Error\n```\n", "Error\n```\n#incorrect=2\n#correct=1\n", "do not add up"),
+        ("sub_001.c", "sub_001 copy.c", "copy.c is not named as a submission is"),
+    ],
+)
+def test_nothing_that_is_not_understood_is_skipped(write, old, new, message):
+    files = submission(1, "lab02/ex01", "stu_001", 1, ["Accepted", "Presentation Error"])
+    assert read_log(write(files)).attempts["score"].tolist() == [0.5]
+    files = {name.replace(old, new): text.replace(old, new) for name, text in files.items()}
+    with pytest.raises(InputError, match=message):
+        read_log(write(files, "changed"))
+
+
 def test_two_copies_are_refused(write):
     with pytest.raises(InputError, match="same submission"):
         read_log(write({f"{copy}/{name}": text for copy in "ab" for name, text in TREE.items()}))
@@ -98,14 +117,6 @@ def test_real_table_has_its_documented_counts(real_data):
     assert log.attempts.duplicated(["student", "moment"], keep=False).sum() == 1648
 
 
-def test_real_submissions_as_a_tree_give_the_same_table(real_data, tmp_path):
-    expected = read_log(real_data / "cpack/submissions.csv.gz").attempts
-    with zipfile.ZipFile(tmp_path / "tree.zip", "w") as archive:
-        for each in expected.itertuples():
-            verdicts = each.tests.split(";") if each.tests else []
-            files = submission(
-                each.year, each.problem, each.student, each.order, verdicts, each.code
-            )
-            for name, text in files.items():
-                archive.writestr(name, text)
-    pd.testing.assert_frame_equal(read_log(tmp_path / "tree.zip").attempts, expected)
+def test_the_real_tree_gives_the_real_table(real_file):
+    expected = read_log(real_file("cpack/submissions.csv.gz")).attempts
+    pd.testing.assert_frame_equal(read_log(real_file("cpack/tree.zip")).attempts, expected)

@@ -119,7 +119,7 @@ STEM = "lab01/ex01/stu_001/sub_001/ex01-stu_001-sub_001"
 SUBMISSIONS = {
     "log.csv, line 2, column 'code'": lambda code: {"log.csv": f"{HEAD}s,p,1,{code}"},
     "CodeStates/1": lambda code: {"MainTable.csv": MAIN, "CodeStates/1/a.c": code},
-    "sub_001.c": lambda code: {f"{STEM}.md": "```diff\n+ Accepted", f"{STEM}.c": code},
+    "sub_001.c": lambda code: {f"{STEM}.md": "```diff\n+ ex01_0: Accepted\n```", f"{STEM}.c": code},
 }
 
 

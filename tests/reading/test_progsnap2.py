@@ -398,3 +398,50 @@ def test_simulated_and_inputs(write):
 def test_refusals(write, files, message):
     with pytest.raises(InputError, match=message):
         read_log(write(files))
+
+
+def test_a_grade_in_an_event_of_its_own(cases, read, refusal):
+    attempts = read_log(cases / "grade_event").attempts
+    assert attempts[["row", "correct"]].to_dict("list") == {"row": [0, 2], "correct": [0, 1]}
+    assert attempts["code"].str.strip().tolist() == ["print(1)", "print(2)"]
+    text = (cases / "grade_event/MainTable.csv").read_text()
+    assert read(text.replace("1.00000", "10"), full_mark=10).attempts["correct"].tolist() == [0, 1]
+    assert "line 5, column 'InterventionMessage': 'ok'" in refusal(text.replace("1.00000", "ok"))
+    assert "earlier grade of the same" in refusal(text.replace("Grade,2", "Grade,0"))
+    assert "none as its parent" in refusal(text.replace("Grade,2", "Grade,9"))
+
+
+TESTED = """\
+EventID,SubjectID,ProblemID,EventType,ParentEventID,ExecutionResult,Compile.Result,Score
+1,ann,p,Submit,,,,
+2,ann,p,Compile,1,,Error,
+3,ann,p,Submit,,,,
+4,ann,p,Run.Test,3,Success,,
+5,ann,p,Run.Test,3,success,,
+"""
+
+
+@pytest.mark.parametrize(
+    "text", [TESTED, TESTED.replace("3,ann,p,Submit,,,,", "3,ann,p,Submit,,,,1")]
+)
+def test_an_unscored_submission_that_does_not_compile_is_wrong(read, text):
+    assert read(text).attempts["correct"].tolist() == [0, 1]
+    assert read(text.replace("Error", "Warning")).attempts["correct"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("success", "Passed", "line 6, column 'ExecutionResult': 'Passed'"),
+        ("success", "", "line 6, column 'ExecutionResult': an empty cell"),
+        ("Error", "Failed", "line 3, column 'Compile.Result': 'Failed'"),
+        ("1,ann,p,Submit,,,,", "1,ann,p,Submission,,,,0", "'Submission' has an outcome"),
+    ],
+)
+def test_nothing_that_is_not_understood_is_skipped(refusal, old, new, message):
+    assert message in refusal(TESTED.replace(old, new))
+
+
+def test_each_assignment_may_log_a_problem_in_its_own_way(read):
+    text = "SubjectID,AssignmentID,ProblemID,EventType,Score\na,1,p,Submit,0\na,2,p,Run.Program,1\n"
+    assert read(text).attempts["correct"].tolist() == [0, 1]

@@ -2,7 +2,16 @@
 
 from typing import Protocol
 
-from pktjax.reading.layouts import assistments, cognitive_tutor, cpack, own, progsnap2, three_lines
+from pktjax.reading.layouts import (
+    assistments,
+    cognitive_tutor,
+    cpack,
+    gervet,
+    lines,
+    own,
+    progsnap2,
+    pykt,
+)
 from pktjax.reading.source import Source
 from pktjax.reading.table import Table
 
@@ -10,8 +19,12 @@ from pktjax.reading.table import Table
 class Layout(Protocol):
     """What a layout's module holds."""
 
-    NAME: str
-    HEADER: tuple[str, ...]  # column names by which its header line is found
+    @property
+    def NAME(self) -> str: ...
+
+    @property
+    def HEADER(self) -> tuple[str, ...]:
+        """The column names by which its header line is found."""
 
     def recognises(self, source: Source) -> bool: ...
 
@@ -20,4 +33,7 @@ class Layout(Protocol):
 
 
 # The first that recognises a source reads it.
-LAYOUTS: tuple[Layout, ...] = (cpack, progsnap2, three_lines, assistments, cognitive_tutor, own)
+LAYOUTS: tuple[Layout, ...] = (
+    *(cpack, progsnap2, lines.THREE, lines.AKT_THREE, lines.FOUR, lines.SIX),
+    *(pykt, gervet, assistments, cognitive_tutor, own),
+)

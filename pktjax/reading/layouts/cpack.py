@@ -8,7 +8,7 @@ from pktjax.errors import InputError
 from pktjax.reading.layouts.own import name_columns
 from pktjax.reading.limits import check_submission
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table
+from pktjax.reading.table import Table, shorten
 
 NAME = "C-Pack-IPAs"
 HEADER: tuple[str, ...] = ()
@@ -18,7 +18,11 @@ _SUBMISSION = re.compile(
     r"sub_(?P<counter>\d{1,9})/(?P=exercise)-(?P=student)-sub_(?P=counter))\.(?:c|md)"
 )
 _FOLDER = re.compile(r"(?:^|/)(?:year-|lab|ex|stu_|sub_)\d+$")
-_VERDICT = re.compile(r"([+-]) *(?:ex\w+: *)?(.*)")
+_IN_A_LAB = re.compile(r"((?:.*?/)??)lab\d+/ex\d+/.*\.(?:c|md)", re.IGNORECASE)
+_VERDICT = re.compile(r"(\+|-|!|@@) *ex\w+: *(\S.*)")
+_COMPILE_ERROR = "- Compile Time Error"
+_FRAME = re.compile(r"|```(?:diff)?|# *(?:student|submission):.*")
+_TOTAL = re.compile(r"#(correct|incorrect)=(\d{1,9})")
 
 
 def recognises(source: Source) -> bool:
@@ -38,7 +42,9 @@ def read(source: Source) -> Table:
         check_submission(source.files.path(name), source.files.size(name))
         return source.decode_code(source.files.read_member(name))
 
-    results = pd.DataFrame([_read_verdicts(text_of(f"{stem}.md")) for stem in found["stem"]])
+    results = pd.DataFrame(
+        _read_report(f"{source.name}/{name}", text_of(name)) for name in found["stem"] + ".md"
+    )
     cells = found[["student", "order", "year"]].assign(
         assignment=found["lab"],
         problem=found["lab"] + "/" + found["exercise"],
@@ -58,6 +64,14 @@ def _find_submissions(source: Source) -> pd.DataFrame:
     # The repository also sorts copies of the submissions into other folders.
     is_original = found["root"].str.contains("(?:^|/)all_submissions/")
     found = found[is_original] if is_original.any() else found
+    roots = set(found["root"])
+    for match in filter(None, map(_IN_A_LAB.fullmatch, source.tree)):
+        is_wanted = match[1] in roots or "all_submissions/" in match[1]
+        if is_wanted and not _SUBMISSION.fullmatch(match[0]):
+            raise InputError(
+                f"{source.name}: {match[0]} is not named as a submission is, such as "
+                "lab02/ex01/stu_001/sub_001/ex01-stu_001-sub_001.c. Rename or remove it."
+            )
     found["year"] = found["root"].str.extract(r"year-(\d{1,9})/$", expand=False).fillna("")
     found["order"] = found["counter"].astype("int64")
     found["when"] = ("0" + found["year"]).astype("int64")
@@ -76,16 +90,27 @@ def _find_submissions(source: Source) -> pd.DataFrame:
     return found.assign(order=found["order"] + found.join(shift, on=["student", "when"])["shift"])
 
 
-def _read_verdicts(report: str) -> dict[str, object]:
+def _read_report(name: str, report: str) -> dict[str, object]:
     """The outcome in a submission's .md. Without any verdict there is none."""
-    block = report.partition("```diff")[2].partition("```")[0]
-    verdicts = (_VERDICT.match(line.rstrip()) for line in block.splitlines())
-    lines = [found.groups() for found in verdicts if found]
-    tests = [line for line in lines if line[1] != "Compile Time Error"]
-    passed = sum(sign == "+" for sign, _ in tests)
+    tests, totals, is_broken = [], {}, False
+    for number, line in enumerate(map(str.strip, report.splitlines()), 1):
+        verdict = _VERDICT.fullmatch(line)
+        if verdict and (verdict[1] == "+") == (verdict[2] == "Accepted"):
+            tests.append(verdict[2])
+        elif total := _TOTAL.fullmatch(line):
+            totals[total[1]] = int(total[2])
+        elif line == _COMPILE_ERROR:
+            is_broken = True
+        elif not _FRAME.fullmatch(line):
+            raise InputError(f"{name}, line {number}: {shorten(line)} is not a test's verdict.")
+    passed = tests.count("Accepted")
+    counted = {"correct": passed, "incorrect": len(tests) - passed}
+    if report.count("```") % 2 or not totals.items() <= counted.items():
+        raise InputError(f"{name}: is cut short, or its verdicts do not add up to its totals.")
+    has_outcome = bool(tests) or is_broken
     return {
-        "correct": (bool(tests) and passed == len(lines)) if lines else None,
-        "score": round(passed / max(len(tests), 1), 4) if lines else None,
-        "tests": ";".join(verdict for _, verdict in tests),
-        "compile_error": str(int(len(tests) < len(lines))),
+        "correct": (passed == len(tests) and not is_broken) if has_outcome else None,
+        "score": round(passed / max(len(tests), 1), 4) if has_outcome else None,
+        "tests": ";".join(tests),
+        "compile_error": str(int(is_broken)),
     }

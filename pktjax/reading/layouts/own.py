@@ -2,12 +2,23 @@
 
 from collections.abc import Mapping
 
+import pandas as pd
+
+from pktjax.errors import InputError
 from pktjax.reading.options import COLUMNS
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table, plain
+from pktjax.reading.table import Table, plain, shorten
 
 NAME = "pktjax table"
-HEADER: tuple[str, ...] = COLUMNS
+# What the field calls pktjax's columns, in order of preference.
+_USUAL = {
+    "student": ["user_id"],
+    "problem": ["problem_id", "item_id"],
+    "skill": ["skill_id", "skill_name"],
+    "time": ["timestamp"],
+    "order": ["order_id"],
+}
+HEADER: tuple[str, ...] = (*COLUMNS, *(name for names in _USUAL.values() for name in names))
 
 
 def recognises(source: Source) -> bool:
@@ -15,22 +26,38 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Table:
-    return name_columns(source.table, source.options.columns)
+    table = name_columns(source.table, source.options.columns)
+    if "problem" not in table.cells and "skill" not in table.cells:
+        _refuse_wide(table)
+    return table
+
+
+def _refuse_wide(table: Table) -> None:
+    """A quiz's export has columns such as Q1 and Q2, which no column map can mend."""
+    labels = pd.Series(table.cells.columns, dtype="str")
+    stems = labels.str.replace("[0-9]+", "0", regex=True)
+    numbered = labels[stems.duplicated(keep=False) & ~labels.str.startswith("unnamed")].tolist()
+    if numbered:
+        raise InputError(
+            f"{table.name}: seems to have a column for each question ({shorten(numbered[0])}, "
+            f"{shorten(numbered[1])}), but each row must be one answer: "
+            "docs/layouts.md#a-column-for-each-question has a pandas recipe. If each row is one "
+            "answer already, give --column problem=NAME."
+        )
 
 
 def name_columns(table: Table, column_map: Mapping[str, str]) -> Table:
-    """Finds pktjax's columns by the map or else by their own names, and keeps the others."""
+    """Finds pktjax's columns by the map or else by their usual names, and keeps the others."""
     if "row" in table.cells and "moment" in table.cells:  # a `Log`'s attempts, read again
         table.cells = table.cells.drop(columns=["row", "moment"])
     mapped = {plain(label) for label in column_map.values()}
     found = {
-        # Overlooking a "timestamp" column would leave the attempts in file order.
-        column: table.find(column, "timestamp") if column == "time" else table.find(column)
+        column: table.find(
+            *(x for x in (column, *_USUAL.get(column, ())) if plain(x) not in mapped)
+        )
         for column in COLUMNS
         if column not in column_map
     }
-    unmapped = {
-        name: label for name, label in found.items() if label and plain(label) not in mapped
-    }
+    unmapped = {column: label for column, label in found.items() if label}
     table.select({**unmapped, **column_map}, extras=True)
     return table

@@ -15,12 +15,13 @@ from pktjax.cells import as_cell
 from pktjax.errors import InputError
 from pktjax.reading.columns import named_columns
 from pktjax.reading.formats import find_tables
-from pktjax.reading.layouts import LAYOUTS, cpack, progsnap2
+from pktjax.reading.layouts import LAYOUTS, cpack, lines, progsnap2
 from pktjax.reading.log import TEST, TRAIN
+from pktjax.reading.merging import join_by
 from pktjax.reading.numbers import without_zero_decimals
 from pktjax.reading.options import COLUMNS, Options
 from pktjax.reading.source import Source, open_source
-from pktjax.reading.table import Table, composed, constant, on_distinct
+from pktjax.reading.table import Table, composed, constant, on_distinct, plain
 
 Input = str | os.PathLike[str] | pd.DataFrame
 
@@ -30,6 +31,7 @@ _PART = re.compile(
     r"(?P<twin>\d*|_quelevel)(?:\.\w+)+"
 )
 _SPLITS = re.compile(r"(?:.*/)?splits\.csv", re.IGNORECASE)
+_CHANCE_COPIES = 0.02  # share of long histories
 
 
 class Found(NamedTuple):
@@ -183,6 +185,7 @@ def _join(name: str, tables: Mapping[int, Table]) -> Table:
         notes=list(dict.fromkeys(note for table in every for note in table.notes)),
         aside=sum((table.aside for table in every), Counter()),
         simulated=any(table.simulated for table in every),
+        rows_in_order=all(table.rows_in_order for table in every),
         scaffolds=_join(name, scaffolds) if scaffolds else None,
     )
 
@@ -191,8 +194,11 @@ def _check_pair(training: Table, test: Table, layouts: set[str]) -> None:
     both = f"{training.name} and {test.name}"
     if len(layouts) > 1:
         raise InputError(f"{both}: are in different layouts ({', '.join(sorted(layouts))}).")
-    if odd := [name for name in COLUMNS if (name in training.cells) != (name in test.cells)]:
-        raise InputError(f"{both}: only one has {odd[0]!r}. Both need the same columns.")
+    if odd := ({*training.cells} ^ {*test.cells}) & {*COLUMNS} - {"event_id"}:
+        raise InputError(f"{both}: only one has {min(odd)!r}. Both need the same columns.")
+    if plain(training.labels.get("skill")) != plain(test.labels.get("skill")):
+        sources = " and from ".join(repr(table.labels.get("skill")) for table in (training, test))
+        raise InputError(f"{both}: take their skills from {sources}. Both need the same.")
     if empty := [table.name for table in (training, test) if table.cells.empty]:
         raise InputError(f"{empty[0]}: has no attempts.")
     if "student" not in test.cells:
@@ -204,3 +210,18 @@ def _check_pair(training: Table, test: Table, layouts: set[str]) -> None:
             "would be scored on students that it was trained on. If they are different people "
             "who were numbered afresh, rename those of one file."
         )
+    if layouts == {lines.THREE.NAME}:
+        seen, tested = map(_telling_histories, (training, test))
+        if (copies := tested.isin(seen)).mean() > _CHANCE_COPIES:
+            raise InputError(
+                f"{both}: {copies.sum():,} long histories are in both, answer for answer, so a "
+                "model would be scored on students that it was trained on."
+            )
+
+
+def _telling_histories(table: Table) -> pd.Series:
+    """Where students have no names, these are too long and mixed to be alike by chance."""
+    student, correct = table.text("student"), table.text("correct")
+    counts = correct.eq("1").groupby(student).agg(["sum", "size"])
+    is_telling = counts["size"].ge(30) & counts["sum"].between(5, counts["size"] - 5)
+    return join_by(student, table.text("skill") + ":" + correct, ",")[counts.index[is_telling]]

@@ -1,0 +1,163 @@
+"""A few lines for each student: three (Piech et al., 2015), three or four (AKT), or six (pyKT)."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.errors import InputError
+from pktjax.reading.delimited import as_utf8, split_header
+from pktjax.reading.layouts.histories import Histories, one_row_per_answer, read_as_pykt
+from pktjax.reading.layouts.own import name_columns
+from pktjax.reading.records import header_rank
+from pktjax.reading.sorting import changes
+from pktjax.reading.source import Source
+from pktjax.reading.table import Table, plain, shorten
+
+_COMMAS = str.maketrans(";\t", ",,")
+_LENGTH, _ID = r" *(?P<length>[0-9]{1,18})", r"(?P<id>[^,]+)"
+_AKT = r" *[0-9]+, *(?P<id>[0-9]+)"
+_ANSWERS = re.compile(r"[01](?:, *[01])*")
+_CONTENTS = {
+    "problem": "problems",
+    "skill": "skills",
+    "correct": "answers",
+    "time": "times",
+    "duration": "durations",
+}
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A layout in which each student has an opening line, and then a line for each column."""
+
+    NAME: str
+    opening: str  # a pattern
+    meaning: str  # of that line, for messages
+    columns: tuple[str, ...]
+    HEADER: tuple[str, ...] = ()
+
+    def recognises(self, source: Source) -> bool:
+        lines = [line.text for line in _lines("\n".join(source.first_lines))]
+        if not lines or not re.fullmatch(self.opening, lines[0]):
+            return False
+        known = {plain(column) for column in source.known_columns}
+        if max(header_rank(split_header(line), known)[0] for line in lines) > 1:
+            return False  # a title above a table
+        # The others open alike, with two cells.
+        best = max((SIX, FOUR, AKT_THREE), key=lambda layout: layout.fit(lines))
+        return self is THREE or (self is best and self.fit(lines) > 0.5)
+
+    def fit(self, lines: Sequence[str]) -> float:
+        """The share of the layout's rules that these lines keep."""
+        size, kept = len(self.columns) + 1, []
+        for start in range(0, len(lines) - size + 1, size):
+            lists = dict(zip(self.columns, lines[start + 1 : start + size], strict=True))
+            kept += [
+                bool(re.fullmatch(self.opening, lines[start])),
+                bool(_ANSWERS.fullmatch(lists["correct"])),
+                len({text.count(",") for text in lists.values() if text != "NA"}) == 1,
+            ]
+        return fmean(kept or [0])
+
+    def read(self, source: Source) -> Table:
+        assert source.text_file
+        name, data, _ = source.text_file
+        text = as_utf8(name, data, source.options.encoding).decode()
+        if not (students := list(self._students(name, _lines(text)))):
+            raise InputError(f"{name}: no attempts, because every student has 0 answers.")
+        lists = {
+            column: pd.Series([student[column].text for student in students], dtype="str")
+            for column in students[0]
+        }
+        names = lists.pop("student")
+        lists.pop("duration", None)  # tells how the answer went
+        table, owner = one_row_per_answer(
+            Histories(
+                name,
+                _numbered(lists) if self is THREE else names,
+                lists,
+                lambda position, column: f"line {students[position][column].number}",
+            )
+        )
+        table.published = True
+        if self is SIX:
+            read_as_pykt(table, source.options)
+        if self is FOUR:
+            table.cells["order"] = table.cells["event_id"] = _number_answers(table, owner)
+        return name_columns(table, source.options.columns)
+
+    def _students(self, name: str, lines: Iterator[_Line]) -> Iterator[dict[str, _Line]]:
+        """The name and the lines of each student who has any answers."""
+        for start in lines:
+            if not (opening := re.fullmatch(self.opening, start.text)):
+                contents = ", ".join(_CONTENTS[column] for column in self.columns)
+                raise InputError(
+                    f"{name}, line {start.number}: {shorten(start.text)} is not {self.meaning}. "
+                    f"Each student has that line, and then one each of {contents}."
+                )
+            stated = opening.groupdict()
+            length = int(stated["length"]) if "length" in stated else None
+            if length != 0:
+                yield {
+                    "student": _Line(start.number, stated.get("id", "").strip()),
+                    **{x: self._checked(name, start, length, x, lines) for x in self.columns},
+                }
+
+    def _checked(
+        self, name: str, start: _Line, length: int | None, column: str, lines: Iterator[_Line]
+    ) -> _Line:
+        what = _CONTENTS[column]
+        if (line := next(lines, None)) is None:
+            raise InputError(
+                f"{name}, line {start.number}: the file ends before this student's {what}."
+            )
+        if self is SIX and line.text == "NA" and column != "correct":
+            return _Line(line.number, "")
+        if length and (count := line.text.count(",") + 1) != length:
+            raise InputError(
+                f"{name}, line {line.number}: {count:,} {what}, "
+                f"but line {start.number} announces {length:,}."
+            )
+        return line
+
+
+THREE = Lines("three lines per student", _LENGTH, "a number of answers", ("skill", "correct"))
+AKT_THREE = Lines("AKT's three lines", _AKT, "an index and an id", ("skill", "correct"))
+FOUR = Lines("AKT's four lines", _AKT, "an index and an id", ("problem", "skill", "correct"))
+SIX = Lines("pyKT's six lines", f"{_ID},{_LENGTH}", "an id and a number of answers", (*_CONTENTS,))
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    """The lines that are not blank, with commas between their cells."""
+    text = text.replace('"', "")
+    text = text if re.match(r"[\s,]*[^\r\n,]+,", text) else text.translate(_COMMAS)
+    for number, line in enumerate(text.encode().splitlines(), 1):
+        if cells := line.rstrip(b", \x1a").lstrip():
+            yield _Line(number, cells.decode())
+
+
+def _numbered(lists: dict[str, pd.Series]) -> pd.Series:
+    """Plain numbers would make the first students of two files one person."""
+    content = "\n".join([*lists["skill"], *lists["correct"]]).replace(" ", "")
+    digest = hashlib.sha256(content.encode()).hexdigest()[:8]
+    return pd.Series([f"{digest}-{n + 1}" for n in range(len(lists["skill"]))], dtype="str")
+
+
+def _number_answers(table: Table, owner: np.ndarray) -> pd.Series:
+    """Neighbours with one problem and outcome are one answer, until a skill recurs: a retry."""
+    problem, correct = (pd.factorize(table.text(column))[0] for column in ("problem", "correct"))
+    run = np.cumsum(changes(owner) | changes(problem) | changes(correct))
+    retry = table.cells.groupby([run, table.text("skill")]).cumcount()
+    answer = table.cells.groupby([run, retry]).ngroup()
+    return answer - answer.groupby(owner).transform("min")
