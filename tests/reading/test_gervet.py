@@ -33,6 +33,12 @@ def test_skills_come_from_the_q_matrix(write, kind):
     assert read_log(folder, columns={"skill": "skill_id"}).attempts["skill"].tolist() == [*"101"]
 
 
+def test_columns_may_be_moved_and_added(write):
+    table = pd.read_csv(io.StringIO(LOG), sep="\t").iloc[:, ::-1].assign(school="a")
+    log = read_log(write({"log.csv": table.to_csv(), "q_mat.npz": saved(Q)}))
+    assert log.attempts["skill"].tolist() == ["0~~2", "1", "0~~2"]
+
+
 def test_rows_are_in_order_and_times_are_seconds(read):
     log = read(LOG)
     assert log.attempts["moment"].tolist() == [0, 1, 2]

@@ -30,6 +30,7 @@ def test_students_and_answers_keep_their_order(read):
         ("padded.csv", "3;;\n7;7;2\n0;1;1\n1;;\n2;;\n0;;\n"),
         ("spaced.csv", LOG.replace(",", ", ").replace("\n", "\n\n")),
         ("empty_student.csv", f"0\n\n\n{LOG}"),
+        ("titled.csv", f"Answers by skill\nExported,2026\n\n{LOG}"),
         ("log.csv.gz", gzip.compress(LOG.encode())),
     ],
     ids=lambda value: value if "." in str(value) and isinstance(value, str) else "",
@@ -100,6 +101,12 @@ def test_six_lines(cases):
     assert attempts["skill"].tolist() == ["3", "3~~4", "4", "4", "3", "4", "3~~4"]
     assert attempts["time"].diff()[1].total_seconds() == 30
     assert "duration" not in attempts
+
+
+def test_a_title_is_skipped_but_a_faulty_first_student_is_not(read, refusal, cases):
+    text = (cases / "six_lines.txt").read_text()
+    assert read(f"Exported,2026\n{text}").attempts.equals(read(text).attempts)
+    assert "line 4, cell 2" in refusal(f"ann,2\nq,r\na,b\n0,2\nNA\nNA\n{text}")
 
 
 def test_six_lines_with_absent_lines_and_named_skills(read):

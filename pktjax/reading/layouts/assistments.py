@@ -60,18 +60,15 @@ def recognises(source: Source) -> bool:
 
 def _names_in(source: Source) -> Names | None:
     find = source.header.find
-
-    def has(names: Names) -> bool:
-        return all(find(*choices) for choices in names.values())
-
     if find("student"):
         return None
-    if has(_2017) and find("original", "assistmentId", "MiddleSchoolId"):
+    is_2017 = find("studentId") and find("startTime") and not find(*_2009["order"])
+    if is_2017 and find("original", "assistmentId", "MiddleSchoolId"):
         return _2017
     if find("original") and sum(bool(find(name)) for name in _IDS) >= 2:
         return _2009
     is_plain = "student" in source.options.columns or find("problem_id", "skill_id")
-    return _2015 if has(_2015) and not is_plain else None
+    return _2015 if all(find(*names) for names in _2015.values()) and not is_plain else None
 
 
 def read(source: Source) -> Table:

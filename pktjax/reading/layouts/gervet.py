@@ -1,6 +1,7 @@
 """The benchmark files of Gervet et al. (2020), and the Q-matrix that lies beside them."""
 
 import io
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,15 @@ _Q_MATRIX = "q_mat.npz"
 
 
 def recognises(source: Source) -> bool:
-    labels = [plain(label) for label in source.header.cells if label not in ("", "Unnamed: 0")]
-    return labels == [*map(plain, HEADER)]
+    labels = set(map(plain, source.header.cells)) - {"", plain("Unnamed: 0")}
+    names = set(map(plain, HEADER))
+    if not names <= labels or labels & {"student", "problem", "skill", "time"}:
+        return False
+    return labels == names or _is_named(source.header) or bool(source.beside(_Q_MATRIX))
+
+
+def _is_named(table: Table) -> bool:
+    return PurePath(table.name).name.lower().startswith("preprocessed_data")
 
 
 def read(source: Source) -> Table:
@@ -29,10 +37,9 @@ def read(source: Source) -> Table:
     table = name_columns(source.table, column_map)
     # Anyone may use these five names. Gervet's clock starts at 0, where there is one.
     times = table.text("time").drop_duplicates()
-    if "time" not in column_map and times.str.fullmatch(r"[0-9]{1,8}(?:\.0)?").all():
-        is_named = "preprocessed_data" in table.name.lower()
-        if is_named or times.str.fullmatch(r"0(?:\.0)?").any():
-            table.rows_in_order, table.time_unit = True, "s"
+    is_count = "time" not in column_map and times.str.fullmatch(r"[0-9]{1,8}(?:\.0)?").all()
+    if is_count and (_is_named(table) or times.isin(["0", "0.0"]).any()):
+        table.rows_in_order, table.time_unit = True, "s"
     if "skill" in column_map:
         return table
     if file := source.beside(_Q_MATRIX):

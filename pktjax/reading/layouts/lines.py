@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from statistics import fmean
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from pktjax.reading.table import Table, plain, shorten
 _COMMAS = str.maketrans(";\t", ",,")
 _LENGTH, _ID = r" *(?P<length>[0-9]{1,18})", r"(?P<id>[^,]+)"
 _AKT = r" *[0-9]+, *(?P<id>[0-9]+)"
+_HEADER_LENGTH = 5000  # characters that are searched for column names
 _ANSWERS = re.compile(r"[01](?:, *[01])*")
 _CONTENTS = {
     "problem": "problems",
@@ -48,15 +50,7 @@ class Lines:
     HEADER: tuple[str, ...] = ()
 
     def recognises(self, source: Source) -> bool:
-        lines = [line.text for line in _lines("\n".join(source.first_lines))]
-        if not lines or not re.fullmatch(self.opening, lines[0]):
-            return False
-        known = {plain(column) for column in source.known_columns}
-        if max(header_rank(split_header(line), known)[0] for line in lines) > 1:
-            return False  # a title above a table
-        # The others open alike, with two cells.
-        best = max((SIX, FOUR, AKT_THREE), key=lambda layout: layout.fit(lines))
-        return self is THREE or (self is best and self.fit(lines) > 0.5)
+        return _recognise(source)[0] is self
 
     def fit(self, lines: Sequence[str]) -> float:
         """The share of the layout's rules that these lines keep."""
@@ -74,7 +68,8 @@ class Lines:
         assert source.text_file
         name, data, _ = source.text_file
         text = as_utf8(name, data, source.options.encoding).decode()
-        if not (students := list(self._students(name, _lines(text)))):
+        titles = _recognise(source)[1]
+        if not (students := list(self._students(name, islice(_lines(text), titles, None)))):
             raise InputError(f"{name}: no attempts, because every student has 0 answers.")
         lists = {
             column: pd.Series([student[column].text for student in students], dtype="str")
@@ -91,6 +86,8 @@ class Lines:
             )
         )
         table.published = True
+        if titles:
+            table.notes.append(f"{name}: the lines above the first student are skipped ({titles}).")
         if self is SIX:
             read_as_pykt(table, source.options)
         if self is FOUR:
@@ -136,6 +133,29 @@ THREE = Lines("three lines per student", _LENGTH, "a number of answers", ("skill
 AKT_THREE = Lines("AKT's three lines", _AKT, "an index and an id", ("skill", "correct"))
 FOUR = Lines("AKT's four lines", _AKT, "an index and an id", ("problem", "skill", "correct"))
 SIX = Lines("pyKT's six lines", f"{_ID},{_LENGTH}", "an id and a number of answers", (*_CONTENTS,))
+
+
+def _recognise(source: Source) -> tuple[Lines | None, int]:
+    """The layout whose rules the file's start keeps best, and how many lines of title it has."""
+    lines = [line.text for line in _lines("\n".join(source.first_lines))]
+    known = {plain(column) for column in source.known_columns}
+    if (
+        not lines
+        or max(header_rank(split_header(line[:_HEADER_LENGTH]), known)[0] for line in lines) > 1
+    ):
+        return None, 0
+    if re.fullmatch(_LENGTH, lines[0]):
+        return THREE, 0
+    # A line of answers has no letters, so no student can be skipped as a title.
+    wordy = len([*takewhile(re.compile(r"[^\W\d_]").search, lines[:-1])])
+    fits = {
+        (layout, titles): layout.fit(lines[titles:])
+        for titles in range(wordy + 1)
+        for layout in (SIX, FOUR, AKT_THREE, THREE)
+        if re.fullmatch(layout.opening, lines[titles])
+    }
+    fitting = [key for key, fit in fits.items() if fit > (0.9 if key[1] else 0.5)]
+    return max(fitting, key=fits.__getitem__, default=(None, 0))
 
 
 def _lines(text: str) -> Iterator[_Line]:
