@@ -92,7 +92,8 @@ class Attempts:
         """A copy with other fields or inputs. None removes an input."""
         fields = {name: values.pop(name) for name in vars(self) if name in values}
         inputs = {name: x for name, x in (self.inputs | values).items() if x is not None}
-        return dataclasses.replace(self, **{"inputs": inputs} | fields)
+        fields.setdefault("inputs", inputs)
+        return dataclasses.replace(self, **fields)
 
     def map_rows(self, function: Callable[[str, Array], Array]) -> Self:
         """Applies `function(name, array)` to every array that has a row for each attempt."""

@@ -167,7 +167,7 @@ def build_features(
 
 def _numbers(log: Log, table: pd.DataFrame, name: str) -> np.ndarray:
     """[N] float32, one of the user's own columns."""
-    own = table[[x for x in table if not x.startswith("\0")]].set_index("row")
+    own = table[[x for x in table if not str(x).startswith("\0")]].set_index("row")
     cells = Table(log.name, own, lambda row: f"row {row}")
     if (label := cells.find(name)) is None:
         raise cells.missing(repr(name), "The model reads it.")

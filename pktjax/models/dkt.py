@@ -4,7 +4,7 @@ The equations give [T] logits, without dropout, from the fast forms' own paramet
 reads its own items, and all of the strictly earlier attempts.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -63,7 +63,7 @@ def _code_vectors(p: Params, sequence: Sequence, axis: Axis) -> jax.Array:
 
 
 def _lstm(p: Params, **inputs: jax.Array) -> jax.Array:
-    def step(state: tuple[jax.Array, ...], x: jax.Array) -> tuple[tuple[jax.Array, ...], jax.Array]:
+    def step(state: Any, x: jax.Array) -> tuple[Any, jax.Array]:
         h, c = state
         i, f, g, o = jnp.split(x + h @ p["state_kernel"] + p["state_bias"], 4)
         c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)

@@ -125,7 +125,7 @@ def per_sequence(module: nn.Module | type[nn.Module], window: int = 200) -> "Per
         window: The most attempts in a sequence. A longer history is cut into overlapping windows.
     """
     is_class = isinstance(module, type) and issubclass(module, nn.Module)
-    return PerSequence(module() if is_class else module, window)  # type: ignore[arg-type,call-arg]
+    return PerSequence(module() if is_class else module, window)  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
