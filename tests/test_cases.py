@@ -3,10 +3,44 @@
 Odd names, unseen and degenerate skills and answers stored per skill are in evaluation/test_bkt.py.
 """
 
+from dataclasses import asdict
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
 import pktjax
+
+CASES = Path(__file__).parent / "reading" / "cases"  # all invented
+JUDGE = {"student": "User", "problem": "Problem"}
+COLUMNS = {
+    "one_day.csv": {
+        **{"student": "StudentId", "problem": "QuestionId", "skill": "ObjectiveId"},
+        **{"time": "Date", "correct": "IsCorrect"},
+    },
+    "durations.csv": JUDGE,
+    "relative_time.csv": {
+        **{"student": "user_id", "problem": "content_id", "correct": "answered_correctly"}
+    },
+    "max_points.csv": {
+        **{"student": "UID", "problem": "Question"},
+        **{"time": "Submission date", "score": "Question points"},
+    },
+    "skill_list.csv": {"skill": "tags"},
+    "words.tsv": {"student": "Anon.Student.Id", "skill": "KC..Default.", "correct": "Outcome"},
+    "verdicts.csv": JUDGE | {"correct": "Result", "time": "Submit Time"},
+}
+
+
+def case(name, columns=None, **options):
+    columns = COLUMNS.get(name, {}) | (columns or {})
+    log = pktjax.read_log(CASES / name, columns=columns, **options)
+    assert log.rows_read == len(log.attempts) + sum(log.set_aside.values())
+    return log
+
+
+def bkt_auc(log):
+    return pktjax.compare(log, ["bkt"], intervals=False).metrics["auc"].iloc[0]
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +98,108 @@ def test_a_spreadsheets_export_is_the_clean_file(predict):
 def test_an_outcome_of_two_is_refused_with_its_line(predict):
     with pytest.raises(pktjax.InputError, match="line 3, column 'correct': '2' is not 0 or 1"):
         predict("student,skill,order,correct\na,k,1,1\na,k,2,2\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "named"),
+    [
+        ("one_day.csv", {}, ["'Date'", "--rows-in-order", "--keep-ties"]),
+        ("durations.csv", {}, ["duration", '--column "time=Submit Time"']),
+        ("durations_ms.csv", {}, ["duration", "--column time=date"]),
+        ("relative_time.csv", {}, ["--time-unit ms"]),
+        ("newest_first.csv", {}, ["--column order=attempt", "--rows-in-order"]),
+        ("skill_rows.csv", {}, ["line 3 does of line 2", "--repeats merge", "--repeats keep"]),
+        ("max_points.csv", {}, ['--column "max_score=Max points"']),
+        ("max_points.csv", {"full_mark": 10}, ['--column "max_score=Max points"']),
+        ("max_points.csv", {"full_mark": 10, "columns": {"max_score": "Max points"}}, ["--full"]),
+        ("skill_list.csv", {}, ["'4;19'", '--skill-separator ";"', "--skill-separator none"]),
+        ("disagree.csv", {}, ["--column correct=correct", "--column score=score"]),
+        ("words.tsv", {}, ["'STUDY'", "--no-outcome"]),
+        ("verdicts.csv", {}, ["'Accepted'", "--right"]),
+        ("verdicts.csv", {"right": ["AC"]}, ["'AC'", "'Accepted'"]),
+        ("verdicts.csv", {"right": ["Accepted"], "rows_in_order": True}, ["line 3", "not true"]),
+        ("minus_one.csv", {}, ["'-1'", "--no-outcome"]),
+    ],
+)
+def test_a_refusal_names_the_cause_and_what_settles_it(name, given, named):
+    with pytest.raises(pktjax.InputError) as caught:
+        case(name, **given)
+    assert [words for words in named if words not in str(caught.value)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "correct"),
+    [
+        ("durations.csv", {"columns": {"time": "Submit Time"}}, [0, 0, 1, 0, 1]),
+        ("durations_ms.csv", {"columns": {"time": "date"}}, [0, 1]),
+        ("relative_time.csv", {"time_unit": "ms"}, [1, 0, 1, 1, 0, 1, 0]),
+        ("newest_first.csv", {"columns": {"order": "attempt"}}, [0, 0, 1]),
+        ("max_points.csv", {"columns": {"max_score": "Max points"}}, [1, 0, 1, 0, 1, 1]),
+        ("disagree.csv", {"columns": {"correct": "correct"}}, [0, 1, 0]),
+        ("disagree.csv", {"columns": {"score": "score"}}, [1, 0]),
+        ("words.tsv", {"no_outcome": ["STUDY"]}, [0, 1, 1, 0, 1]),
+        ("verdicts.csv", {"right": ["Accepted"]}, [0, 0, 1, 0, 1, 0]),  # u2 is listed first
+        ("minus_one.csv", {"no_outcome": [-1]}, [0, 1, 1, 0]),
+        ("unanswered.csv", {}, [1, 0, 0, 1]),
+    ],
+)
+def test_once_settled_a_file_is_read_as_meant_and_stays_so(name, given, correct):
+    log = case(name, **given)
+    assert log.attempts["correct"].tolist() == correct
+    assert pktjax.read_log(CASES / name, **asdict(log.options)).attempts.equals(log.attempts)
+    again = pktjax.read_log(log.attempts).attempts
+    pd.testing.assert_frame_equal(again.drop(columns="row"), log.attempts.drop(columns="row"))
+
+
+def test_a_time_that_never_changes_is_no_time():
+    log = case("zero_time.tsv")
+    assert ("time" in log.attempts, log.flaws) == (False, ())
+    assert bkt_auc(log) == pytest.approx(0.855, abs=0.01)
+
+
+def test_dates_alone_need_the_users_word():
+    in_order, tied = case("one_day.csv", rows_in_order=True), case("one_day.csv", keep_ties=True)
+    assert (in_order.flaws, [*in_order.findings]) == ((), ["rows-in-order"])
+    assert bkt_auc(in_order) == pytest.approx(0.815, abs=0.01)
+    assert "100% are predicted with no history" in tied.findings["little-history"]
+
+
+def test_a_clock_may_count_milliseconds_from_zero():
+    times = case("relative_time.csv", time_unit="ms").attempts["time"]
+    assert (times[1] - times[0]).total_seconds() == 48.211
+
+
+def test_the_order_of_tied_rows_changes_no_prediction(predict):
+    header, one, other, last = (CASES / "tie_order.csv").read_text().splitlines(keepends=True)
+    listed, swapped = predict(header + one + other + last), predict(header + other + one + last)
+    assert listed["p_correct"].tolist() == swapped["p_correct"].tolist()
+
+
+def test_coin_flips_stored_once_for_each_skill_are_coin_flips():
+    merged, kept = case("skill_rows.csv", repeats="merge"), case("skill_rows.csv", repeats="keep")
+    assert (len(merged.attempts), merged.attempts["skill"][0]) == (800, "k1~~k4")
+    assert ([*merged.findings], [*kept.findings]) == (
+        ["no-time", "repeats-merged"],
+        ["repeats-kept", "no-time"],
+    )
+    assert pktjax.compare(merged, ["best-lr"], intervals=False).metrics["auc"].iloc[0] < 0.58
+
+
+def test_a_list_of_skills_is_split_or_kept_whole():
+    def skills(separator):
+        return case("skill_list.csv", skill_separator=separator).attempts["skill"].tolist()
+
+    assert skills(";") == ["4~~19", "19", "19~~4~~33", "4~~19", "33"]
+    assert skills("none") == ["4;19", "19", "19;4;33", "4;19", "33"]
+
+
+def test_an_id_written_as_a_decimal_is_the_same_id():
+    assert (
+        case("float_ids.csv").attempts[["student", "problem"]].to_numpy().tolist()
+        == [["1", "7"]] * 2
+    )
+
+
+def test_unanswered_rows_follow_the_attempts_that_they_may_read():
+    rows = case("unanswered.csv").unanswered[["row", "student", "problem", "moment"]]
+    assert rows.to_numpy().tolist() == [[2, "u1", "q2", 2], [5, "u2", "q1", 2]]

@@ -27,7 +27,7 @@ from pktjax.evaluation.predicting import predict
 from pktjax.flaws import Switches
 from pktjax.models.contract import Model, Params, is_network, needs_of, trainable
 from pktjax.models.registry import MODELS, built_in_name, variant_of
-from pktjax.reading import Data, Log, read_log
+from pktjax.reading import Data, Log, read_own_table
 from pktjax.reading.ordering import rank_in_time
 from pktjax.report.saved_model import load_model
 from pktjax.sweep.grid import Grid
@@ -72,8 +72,9 @@ def function_of(model: Any, table: pd.DataFrame, seed: int) -> Function:
     """Fits whatever `model` still needs to `table`, which is also the largest to expect."""
     if is_network(model):
         return _with_random_weights(model, table, seed)
-    fitted = model if isinstance(model, FittedModel) else fit(table, model)
-    return partial(_through_predict, fitted, table, read_log(table))
+    log = read_own_table(table)
+    fitted = model if isinstance(model, FittedModel) else fit(log, model)
+    return partial(_through_predict, fitted, table, log)
 
 
 def through_compare(model: Any, flaws: str | Iterable[str]) -> Function:
@@ -86,7 +87,7 @@ def through_compare(model: Any, flaws: str | Iterable[str]) -> Function:
         has_vectors = "knowledge" in needs_of(subject) and "code" in table
         vectors = _vectors(table, _VECTOR_WIDTH) if has_vectors else None
         return compare(
-            table,
+            read_own_table(table),
             [model],
             grid=_GRID,
             vectors=vectors,
@@ -99,7 +100,7 @@ def through_compare(model: Any, flaws: str | Iterable[str]) -> Function:
 
 
 def _with_random_weights(model: Model, first: pd.DataFrame, seed: int) -> Function:
-    needs, first_log = needs_of(model), read_log(first)
+    needs, first_log = needs_of(model), read_own_table(first)
 
     def features_of(table: pd.DataFrame, settings: FeatureSettings) -> Features:
         log = _as_log(table, first_log)

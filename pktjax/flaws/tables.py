@@ -9,8 +9,8 @@ import pandas as pd
 from pktjax.arrays.dataset import Dataset
 from pktjax.arrays.segments import spread
 from pktjax.reading import Log
-from pktjax.reading.options import Options
-from pktjax.reading.ordering import arrange
+from pktjax.reading.checking import ABOUT_ORDER, describe_order
+from pktjax.reading.ordering import arrange, clocks_of, place_unanswered
 
 
 def reordered(log: Log, flaws: Collection[str]) -> Log:
@@ -18,17 +18,24 @@ def reordered(log: Log, flaws: Collection[str]) -> Log:
     wanted = tuple(x for x in ("file-order", "trust-ties") if x in flaws or x in log.flaws)
     if wanted == log.flaws:
         return log
-    outdated = _arranged(log, log.flaws)[1]
-    attempts, notes = _arranged(log, wanted)
-    kept = (note for note in log.notes if note not in outdated)
-    return dataclasses.replace(log, attempts=attempts, notes=(*kept, *notes), flaws=wanted)
-
-
-def _arranged(log: Log, flaws: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
-    order = "file" if "file-order" in flaws else "time"
-    options = Options(order=order, trust_ties="trust-ties" in flaws)
-    notes: list[str] = []
-    return arrange(log.attempts.sort_values("row"), options, notes), notes
+    order = "file" if "file-order" in wanted else "time"
+    options = dataclasses.replace(
+        log.options, order=order, trust_ties="trust-ties" in wanted, keep_ties=False
+    )
+    attempts = arrange(log.attempts.sort_values("row"), options)
+    findings = {name: x for name, x in log.findings.items() if name not in ABOUT_ORDER}
+    if order == "time" and not clocks_of(attempts):
+        findings = log.findings
+    outdated = {*describe_order(log.attempts, log.options)[1], *log.findings.values()}
+    return dataclasses.replace(
+        log,
+        attempts=attempts,
+        unanswered=place_unanswered(log.unanswered, attempts, options),
+        options=options,
+        findings=findings,
+        notes=(*(note for note in log.notes if note not in outdated), *findings.values()),
+        flaws=wanted,
+    )
 
 
 def in_last_window(table: pd.DataFrame, window: int) -> "pd.Series[bool]":

@@ -2,7 +2,7 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
@@ -12,6 +12,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
+from pktjax.reading.ordering import order_within_ties
 from pktjax.reading.table import cell_text, plain
 
 
@@ -85,6 +86,18 @@ class Attempt:
         if self.time and last.time and (self.order is None) != (last.order is None):
             raise InputError("Give an `order` to all of the attempts at one time, or to none.")
         return None not in (self.time, last.time) or None not in (self.order, last.order)
+
+
+def in_tie_order(tie: Sequence[Attempt]) -> tuple[Attempt, ...]:
+    """Tied attempts in the order that `read_log` gives them, whichever came first."""
+    rows = pd.DataFrame(
+        {name: name_of(x.cells.get(name)) for name in ("student", "assignment", "tests")}
+        | {"problem": x.problem, "skill": x.skill, "time": x.time, "order": x.order}
+        | {"correct": x.correct, "score": x.cells.get("score"), "code": x.cells.get("code")}
+        for x in tie
+    )
+    order = order_within_ties(rows.dropna(axis=1, how="all"), np.zeros(len(tie), int))
+    return tuple(tie[place] for place in order)
 
 
 def name_of(value: Any) -> str:

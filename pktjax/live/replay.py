@@ -1,5 +1,6 @@
 """Follows a student for any other model, by keeping the history and calling `predict`."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from pktjax.evaluation.predicting import predict
 from pktjax.live.attempt import Attempt
 from pktjax.live.follower import Chance
 from pktjax.models.contract import needs_of
+from pktjax.reading import read_own_table
 from pktjax.reading.table import plain
 
 History = tuple[dict[str, Any], ...]  # rows of a log
@@ -49,7 +51,10 @@ class Replayer:
         asked = [self._names(question) | outcomes for question in questions]
         table = pd.DataFrame([*memory, *asked]).assign(student="s")
         vectors = np.stack(table.pop("vector").tolist()) if "vector" in table else None
-        made = predict(self._fitted, table, vectors=vectors).table
+        log = read_own_table(table)
+        # `Live` has put each tie in order already, by the real student and clock.
+        log = dataclasses.replace(log, attempts=log.attempts.sort_values("row", ignore_index=True))
+        made = predict(self._fitted, log, vectors=vectors).table
         return [*map(Chance, *(made[x][len(memory) :].tolist() for x in Chance._fields))]
 
     def _names(self, attempt: Attempt) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pktjax.baselines import Regression
 from pktjax.errors import InputError
 from pktjax.evaluation.fitting import FittedModel, known_names
 from pktjax.evaluation.predictor import Predictor
-from pktjax.live.attempt import Attempt, name_of
+from pktjax.live.attempt import Attempt, in_tie_order, name_of
 from pktjax.live.counting import Counter
 from pktjax.live.follower import Chance, Follower
 from pktjax.live.mastery import MasteryTracker
@@ -30,6 +30,7 @@ class State(NamedTuple):
     memory: Any
     before_tie: Any  # the memory for an attempt that ties with the last
     last: Attempt | None
+    tie: tuple[Attempt, ...] = ()  # the last attempt, and those that tie with it
 
 
 class Live:
@@ -66,9 +67,14 @@ class Live:
     def update(self, state: State, attempt: Row) -> State:
         """The state after one more attempt: a row of a log, in pktjax's columns."""
         made = self._read(attempt)
-        is_tied = made.ties_with(state.last)
-        memory = self._follower.update(state.memory, made, is_tied)
-        return State(memory, state.before_tie if is_tied else state.memory, made)
+        if made.ties_with(state.last):
+            before, tie = state.before_tie, in_tie_order([*state.tie, made])
+        else:
+            before, tie = state.memory, (made,)
+        memory = before
+        for place, each in enumerate(tie):
+            memory = self._follower.update(memory, each, place > 0)
+        return State(memory, before, made, tie)
 
     def chance(self, state: State, question: Row | str) -> Chance:
         """The chance of success on a problem or skill, or on a row, whose outcomes are not read."""

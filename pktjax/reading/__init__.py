@@ -4,7 +4,7 @@ from pktjax.reading.findings import FINDINGS
 from pktjax.reading.inspection import Inspection, inspect
 from pktjax.reading.log import NO_SKILL, Log
 from pktjax.reading.options import Options
-from pktjax.reading.read import Data, log_of, read_log
+from pktjax.reading.read import Data, log_of, read_log, read_own_table
 
 __all__ = [
     "FINDINGS",
@@ -16,4 +16,5 @@ __all__ = [
     "inspect",
     "log_of",
     "read_log",
+    "read_own_table",
 ]

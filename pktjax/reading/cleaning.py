@@ -1,5 +1,8 @@
 """Checks and converts the columns that a layout found: the part that all layouts share."""
 
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -10,30 +13,32 @@ from pktjax.errors import InputError
 from pktjax.reading import limits
 from pktjax.reading.log import NO_SKILL
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, merge_events
+from pktjax.reading.names import read_names
 from pktjax.reading.numbers import parse_numbers, value_text, without_missing
-from pktjax.reading.options import COLUMNS, Options
+from pktjax.reading.options import Options
 from pktjax.reading.outcomes import read_outcomes
 from pktjax.reading.sorting import sort_order
 from pktjax.reading.table import (
+    COLUMNS,
+    SETTLED,
+    TIME_ZONE,
+    FaultyRows,
     Table,
     as_text,
-    composed,
     constant,
     holds_objects,
     map_distinct,
-    on_distinct,
 )
 from pktjax.reading.times import parse_times
-
-# Columns that a layout may add for the shared steps. They never reach the user.
-TIME_ZONE = "\0time zone"
-ORDER_SCOPE = "\0order scope"
 
 _REQUIRED = (("student",), ("problem", "skill"), ("correct", "score"))
 
 
-def clean(table: Table, options: Options) -> None:
-    """Leaves one row per attempt in `table`, each of pktjax's columns in its final type."""
+def clean(table: Table, options: Options) -> Table:
+    """Leaves one row per attempt in `table`, each of pktjax's columns in its final type.
+
+    Returns the rows that have no outcome, read in the same way.
+    """
     if missing := [choices for choices in _REQUIRED if table.cells.filter(choices).columns.empty]:
         what = " column and no ".join(" or ".join(map(repr, choices)) for choices in missing)
         flags = " ".join(f"--column {choices[0]}=NAME" for choices in missing)
@@ -44,26 +49,39 @@ def clean(table: Table, options: Options) -> None:
         if holds_objects(values := table.cells[column]):
             cause = f"is a list. Join skills with {SKILL_SEPARATOR!r}, and tests with ';'."
             table.refuse(values.astype(object).map(pd.api.types.is_list_like), column, cause)
-    read_outcomes(table, options.full_mark)
+    if not table.is_settled:
+        table.cells = table.cells.drop(columns=SETTLED, errors="ignore")
+    _drop_unused(table, "max_score")
+    is_open = read_outcomes(table, options)
+    if is_open.any():
+        is_nameless = table.text("student").eq("") | (
+            table.text("problem").eq("") & table.text("skill").eq("")
+        )
+        table.set_aside(is_open if is_open.all() else is_open & is_nameless, "no outcome")
+        is_open = is_open.loc[table.cells.index]
     _require_rows(table)
-    _drop_unused(table)
-    _read_text(table, options.language)
-    if "time" in table.cells:
-        table.cells["time"] = parse_times(table, options.day_first, table.cells.get(TIME_ZONE))
-    if "order" in table.cells:
-        table.cells["order"] = _read_order(table)
+    _drop_unused(table, "time", "order", "score", rows=~is_open)
+    _read_text(table, options)
+    parsers = {"time": partial(parse_times, options=options), "order": _read_order}
+    is_blank = {x: _read_clock(table, x, parsers[x], is_open) for x in parsers if x in table.cells}
+    unanswered = replace(table, cells=table.cells[is_open], notes=[], aside=Counter())
+    for column, rows in is_blank.items():
+        unanswered.cells[column] = unanswered.cells[column].mask(rows[is_open])
+    table.set_aside(is_open, "no outcome")
     merge_events(table)
+    merge_events(unanswered, must_agree=False)
     names = table.cells.filter(["problem", "skill"])
     table.refuse(names.eq("").all(axis=1), names.columns[0], "names no problem or skill.")
     table.cells = table.cells.drop(columns=["event_id", TIME_ZONE], errors="ignore")
+    return unanswered
 
 
 def clean_scaffolds(table: Table, options: Options) -> pd.DataFrame | None:
     """One row per scaffold answer, by student and order."""
     if (scaffolds := table.scaffolds) is None:
         return None
-    read_outcomes(scaffolds, options.full_mark)
-    _read_text(scaffolds, None)
+    scaffolds.set_aside(read_outcomes(scaffolds, options), "no outcome")
+    read_names(scaffolds, None)
     scaffolds.cells["order"] = _read_order(scaffolds)
     merge_events(scaffolds)
     table.notes += [f"Among the scaffolds: {note}" for note in scaffolds.notes]
@@ -73,8 +91,9 @@ def clean_scaffolds(table: Table, options: Options) -> pd.DataFrame | None:
     return cells.take(sort_order(student, cells["order"].to_numpy())).reset_index(drop=True)
 
 
-def complete(attempts: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """The attempts with stand-ins for the names that the log does not give."""
+def complete(table: Table) -> pd.DataFrame:
+    """The columns of `Log.attempts`, with stand-ins for the names that the log does not give."""
+    attempts = table.cells.reset_index(names="row")
     if "problem" not in attempts:
         problem = _as_problems(attempts["skill"])
     elif (problem := attempts["problem"]).eq("").any():
@@ -90,10 +109,17 @@ def complete(attempts: pd.DataFrame, table: Table) -> pd.DataFrame:
         problem=problem,
         skill=_filled(skill, NO_SKILL if table.skill_tags else problem),
         assignment=_filled(assignment, "all"),
+        moment=0,
     )
     own = ["row", *(column for column in COLUMNS if column in attempts)]
+    if has_skills(table) and attempts["skill"].equals(attempts["problem"]):
+        own.insert(own.index("problem"), own.pop(own.index("skill")))  # see `keep_settled`
     own.insert(own.index("correct") + 1, "moment")
     return attempts[[*own, *attempts.columns.drop(own)]]
+
+
+def has_skills(table: Table) -> bool:
+    return "skill" in table.cells and not table.cells["skill"].isin(["", NO_SKILL]).all()
 
 
 def _as_problems(skills: pd.Series) -> pd.Series:
@@ -113,10 +139,10 @@ def _require_rows(table: Table) -> None:
         raise InputError(f"{table.name}: no attempts, because {cause}.")
 
 
-def _drop_unused(table: Table) -> None:
-    """A template's time, order or score column that nobody filled in counts as absent."""
-    for column in table.cells.columns.intersection(["time", "order", "score"]):
-        values = table.cells[column]
+def _drop_unused(table: Table, *columns: str, rows: pd.Series | None = None) -> None:
+    """A template's column that nobody filled in counts as absent."""
+    for column in table.cells.columns.intersection(list(columns)):
+        values = table.cells[column] if rows is None or rows.all() else table.cells[column][rows]
         # The first row nearly always settles it.
         if _are_missing(values.head(1)) and _are_missing(values):
             del table.cells[column]
@@ -126,10 +152,9 @@ def _are_missing(values: pd.Series) -> bool:
     return bool(without_missing(as_text(values).str.strip()).eq("").all())
 
 
-def _read_text(table: Table, language: str | None) -> None:
-    cells = table.cells
-    for column in cells.columns.intersection(["student", "assignment", "problem", "skill"]):
-        cells[column] = on_distinct(as_text(cells[column]), partial(_read_names, table, column))
+def _read_text(table: Table, options: Options) -> None:
+    read_names(table, options.skill_separator)
+    cells, language = table.cells, options.language
     if "code" in cells:
         cells["code"] = as_text(cells["code"])
         size = pd.Series(pc.binary_length(pa.array(cells["code"])).to_numpy(), cells.index)
@@ -141,23 +166,22 @@ def _read_text(table: Table, language: str | None) -> None:
         cells["language"] = cells["language"].str.lower()
 
 
-def _read_names(table: Table, column: str, names: pd.Series) -> pd.Series:
-    """Checks and tidies the distinct values of a column of names."""
-
-    def refuse(faulty: pd.Series, cause: str) -> None:
-        if faulty.any():
-            table.refuse(table.text(column).isin(names[faulty]), column, cause)
-
-    names = names.str.strip()
-    cause = "runs over several lines. Look for a stray double quote."
-    refuse(names.str.contains("\n", regex=False), cause)
-    cause = "is a long id that was rounded when stored as a number. Export the column as text."
-    refuse(names.str.fullmatch("[0-9][.,][0-9]+[Ee][+][0-9]+"), cause)
-    if column == "student":
-        refuse(names.eq(""), "names no student.")
-    if column == "skill":
-        names = names.str.replace(f" *{SKILL_SEPARATOR} *", SKILL_SEPARATOR, regex=True)
-    return composed(names)
+def _read_clock(
+    table: Table, column: str, parse: Callable[[Table], pd.Series], is_open: pd.Series
+) -> pd.Series:
+    """Converts a column, and returns which of the unanswered rows give nothing readable in it."""
+    given, is_blank = table.cells[column], is_open & False
+    while True:
+        try:
+            table.cells[column] = parse(table)
+        except FaultyRows as error:
+            faulty = is_open & ~is_blank & given.index.isin(error.rows)
+            if not faulty.any():
+                raise
+            is_blank |= faulty
+            table.cells[column] = given.mask(is_blank, given[~is_open].iloc[0])
+        else:
+            return is_blank
 
 
 def _read_order(table: Table) -> pd.Series:

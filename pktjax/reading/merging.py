@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pktjax.reading.sorting import changes, sort_order
+from pktjax.reading.sorting import first_alike
 from pktjax.reading.table import Table
 
 SKILL_SEPARATOR = "~~"
@@ -32,26 +32,30 @@ def join_by(keys: pd.Series, values: pd.Series, separator: str) -> pd.Series:
     return joined.to_pandas().astype("str").set_axis(pd.Index(groups["key"].to_pandas()))
 
 
-def merge_events(table: Table) -> None:
+def merge_events(table: Table, *, must_agree: bool = True) -> None:
     """Keeps the first of a student's rows with the same `event_id`, with the skills of all."""
     if "event_id" not in table.cells:
         return
-    cells = table.cells
     first = _first_of_event(table)
-    is_first = first == np.arange(len(first))
-    repeats = np.flatnonzero(~is_first)
-    if not len(repeats):
-        return
-    contradicts = _contradictions(table, repeats, first[repeats])
-    merged = repeats[~contradicts]
-    for column in cells.columns.intersection(["skill", *table.per_skill]):
-        cells[column] = _join_skills(table.text(column), merged, first[merged])
+    repeats = np.flatnonzero(first != np.arange(len(first)))
+    contradicts = np.zeros(len(repeats), bool)
+    if must_agree and len(repeats):
+        contradicts = _contradictions(table, repeats, first[repeats])
     counts = {
-        "merged into an earlier row with the same event id": len(merged),
+        "merged into an earlier row with the same event id": int((~contradicts).sum()),
         "contradicts an earlier row with the same event id": int(contradicts.sum()),
     }
     table.aside.update({reason: count for reason, count in counts.items() if count})
-    table.cells = cells[is_first]
+    merge_rows(table, repeats, np.where(contradicts, repeats, first[repeats]))
+
+
+def merge_rows(table: Table, repeats: np.ndarray, firsts: np.ndarray) -> None:
+    """Drops the rows at the positions `repeats`, and gives their skills to those at `firsts`."""
+    if not len(repeats):
+        return
+    for column in table.cells.columns.intersection(["skill", *table.per_skill]):
+        table.cells[column] = _join_skills(table.text(column), repeats, firsts)
+    table.cells = table.cells[np.bincount(repeats, minlength=len(table.cells)) == 0]
 
 
 def _first_of_event(table: Table) -> np.ndarray:
@@ -60,16 +64,12 @@ def _first_of_event(table: Table) -> np.ndarray:
     is_order = "order" in cells and table.labels.get("order", "") == table.labels.get("event_id")
     ids = cells["order" if is_order else "event_id"]
     if ids.dtype.kind == "i" and not ids.hasnans:
-        event = ids.to_numpy()
+        event, table.has_event_ids = ids.to_numpy(), True
     else:
         event = pd.factorize(table.text("event_id").replace("", None))[0]
+        table.has_event_ids = bool((event >= 0).any())
         event[event < 0] = -1 - np.arange(np.count_nonzero(event < 0))  # no id, no merging
-    student = pd.factorize(cells["student"])[0]
-    sequence = sort_order(student, event)
-    starts = changes(student[sequence]) | changes(event[sequence])
-    first = np.empty_like(sequence)
-    first[sequence] = sequence[starts][np.cumsum(starts) - 1]
-    return first
+    return first_alike(pd.factorize(cells["student"])[0], event)
 
 
 def _contradictions(table: Table, repeats: np.ndarray, firsts: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Reads numbers written with either decimal mark, and refuses those that could be both."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
-from pktjax.reading.table import Table
+from pktjax.reading.table import Table, as_text, on_distinct
 
 # How R, pandas, databases and spreadsheets write a missing value. As names they are names.
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-")
@@ -19,6 +20,36 @@ def without_missing(text: pd.Series) -> pd.Series:
     if text.str.isdecimal().all():
         return text
     return text.mask(text.str.lower().isin(_MISSING), "")
+
+
+def without_outcomes(text: pd.Series, no_outcome: Sequence[str]) -> pd.Series:
+    """Makes "" of missing values, and of those that the user says are no answer."""
+    return without_missing(text.mask(is_among(text, no_outcome), "") if no_outcome else text)
+
+
+def is_among(text: pd.Series, words: Sequence[str]) -> pd.Series:
+    """Whatever the letter case, and whether or not a whole number is written like -1.0."""
+
+    def spelled(text: pd.Series) -> pd.Series:
+        return text.str.strip().str.lower().str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
+
+    wanted = spelled(pd.Series(words, dtype="str"))
+    return on_distinct(text, lambda text: spelled(text).isin(wanted))
+
+
+def numbers_in(values: pd.Series) -> pd.Series:
+    """A glance at any column, which refuses nothing: its plain numbers, and NaN for the rest."""
+
+    def read(text: pd.Series) -> pd.Series:
+        text = text.str.strip().str.replace(",", ".")
+        numbers = text.where(text.str.fullmatch(r"-?[0-9]+(?:[.][0-9]*)?"))
+        return numbers.astype("float64[pyarrow]").astype("float64")
+
+    return (
+        values.astype("float64")
+        if values.dtype.kind in "iuf"
+        else on_distinct(as_text(values), read)
+    )
 
 
 def without_zero_decimals(ids: pd.Series) -> pd.Series:

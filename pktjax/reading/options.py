@@ -5,12 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pktjax.errors import InputError
-from pktjax.reading.table import cell_text
+from pktjax.reading.table import COLUMNS, cell_text
 
-COLUMNS = (
-    *("student", "assignment", "problem", "skill", "correct", "time", "order"),
-    *("score", "max_score", "code", "language", "tests", "compile_error", "event_id"),
-)
 _CHOICES = {"order": ("time", "file"), "time_unit": ("s", "ms"), "repeats": ("merge", "keep")}
 
 

@@ -1,40 +1,53 @@
-"""Reads `correct` and `score`."""
+"""Reads whether each answer was right."""
+
+from collections.abc import Sequence
 
 import pandas as pd
 
-from pktjax.reading.numbers import parse_numbers, without_missing
-from pktjax.reading.table import Table, as_text, on_distinct
+from pktjax.errors import InputError
+from pktjax.reading.marks import read_scores, settle_outcomes
+from pktjax.reading.numbers import is_among, parse_numbers, without_outcomes
+from pktjax.reading.options import Options
+from pktjax.reading.table import Table, as_text, on_distinct, shorten
 
-_WORDS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
-    ["false", "f", "no", "n"], "0"
+_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "correct", "right", "pass", "passed"], "1"),
+    **dict.fromkeys(["false", "f", "no", "n", "incorrect", "wrong", "fail", "failed"], "0"),
+}
+_NOT_AN_OUTCOME = (
+    "is not 0 or 1 (or true or false). Name the values that are right with --right, and those "
+    "that mean no answer with --no-outcome. If the column holds marks, give --column score=NAME "
+    "and --full-mark."
 )
 
 
-def read_outcomes(table: Table, full_mark: float | None) -> None:
-    """Makes `correct` 0 or 1 and `score` a share, and sets aside the rows that have neither."""
-    correct = read_flags(
-        table,
-        "correct",
-        "is not 0 or 1 (or true or false). Recode it, or if the column holds marks, "
-        "give --column score=NAME and --full-mark.",
-    )
+def read_outcomes(table: Table, options: Options) -> pd.Series:
+    """Makes `correct` 0 or 1 and `score` a share. Returns which rows have neither."""
+    if options.right:
+        correct = _read_verdicts(table, options)
+    else:
+        correct = read_flags(table, "correct", _NOT_AN_OUTCOME, options.no_outcome)
     if "score" in table.cells:
-        score = _read_scores(table, full_mark)
+        score = read_scores(table, options)
+        if options.no_outcome:  # often stored with a score of 0
+            score = score.mask(is_among(table.text("correct"), options.no_outcome))
         table.cells["score"] = score
-        correct = correct.fillna(score.eq(1).astype(float).where(score.notna()))
-    elif full_mark is not None:
+        correct = settle_outcomes(table, options, correct, score)
+    elif "max_score" in options.columns:
+        raise table.missing("'score'", "--column max_score=NAME needs --column score=NAME.")
+    elif options.full_mark is not None:
         table.notes.append("There is no score column, so --full-mark has no effect.")
     table.cells["correct"] = correct.eq(1).astype("int8")
-    table.set_aside(correct.isna(), "no outcome")
     if correct.isna().any():
         table.notes.append(f"{correct.isna().sum():,} rows have no outcome and are set aside.")
+    return correct.isna()
 
 
-def read_flags(table: Table, column: str, cause: str) -> pd.Series:
+def read_flags(table: Table, column: str, cause: str, no_outcome: Sequence[str] = ()) -> pd.Series:
     """A column as 0, 1 or NaN for missing. Any other value is refused with `cause`."""
 
     def read(text: pd.Series) -> pd.Series:
-        text = without_missing(text.str.strip()).str.lower().replace(_WORDS)
+        text = without_outcomes(text.str.strip(), no_outcome).str.lower().replace(_WORDS)
         return parse_numbers(table, column, text, largest=1).fillna(-1).where(text.ne(""))
 
     if column not in table.cells:
@@ -44,21 +57,21 @@ def read_flags(table: Table, column: str, cause: str) -> pd.Series:
     return flags
 
 
-def _read_scores(table: Table, full_mark: float | None) -> pd.Series:
-    full = full_mark or 1.0
-
+def _read_verdicts(table: Table, options: Options) -> pd.Series:
     def read(text: pd.Series) -> pd.Series:
-        text = without_missing(text.str.strip())
-        marks = parse_numbers(table, "score", text.str.removesuffix("%").str.rstrip(), largest=full)
-        table.refuse(text.ne("") & marks.isna(), "score", "is not a number.")
-        return (marks / full).mask(text.str.endswith("%"), marks / 100)
+        is_right = is_among(text, options.right)
+        return is_right.astype(float).where(
+            is_right | without_outcomes(text, options.no_outcome).ne("")
+        )
 
-    score = on_distinct(as_text(table.cells["score"]), read)
-    table.refuse(score < 0, "score", "is below 0.")
-    table.refuse(
-        score > 1,
-        "score",
-        f"is above the full mark, {full:g}. Give the mark of a fully correct answer with "
-        f"--full-mark (the highest here is {score.max() * full:g}).",
-    )
-    return score
+    if "correct" not in table.cells:
+        raise table.missing("'correct'", "--right needs one. Give --column correct=NAME.")
+    text = table.text("correct")
+    correct = on_distinct(text, read)
+    # One student may well have nothing right yet. In a class, the word is misspelled.
+    if correct.max() == 0 and table.text("student").nunique() > 1:
+        raise InputError(
+            f"{table.name}: no outcome is {' or '.join(map(repr, options.right))}, which --right "
+            f"names. The outcomes are {', '.join(map(shorten, text.unique()[:8]))}."
+        )
+    return correct

@@ -6,13 +6,16 @@ from typing import Literal
 
 import pandas as pd
 
-from pktjax.reading.cleaning import clean, clean_scaffolds, complete
+from pktjax.reading.checking import check, merge_copies
+from pktjax.reading.cleaning import clean, clean_scaffolds, complete, has_skills
+from pktjax.reading.findings import by_seriousness
 from pktjax.reading.layouts import own
 from pktjax.reading.layouts.published import Input, read_layout, splits_of
-from pktjax.reading.log import NO_SKILL, Log
+from pktjax.reading.log import Log
+from pktjax.reading.merging import SKILL_SEPARATOR
 from pktjax.reading.options import Options
-from pktjax.reading.ordering import arrange
-from pktjax.reading.unmapped import check_unmapped
+from pktjax.reading.ordering import place_unanswered
+from pktjax.reading.unmapped import note_unmapped
 
 Data = Log | pd.DataFrame | str | os.PathLike[str]
 
@@ -65,11 +68,15 @@ def read_log(
     )
     table, name, layout, inputs = read_layout(source, test, options)
     rows_read = table.rows_read
-    clean(table, options)
-    check_unmapped(table, options, is_foreign=layout == own.NAME and bool(columns))
-    has_skills = "skill" in table.cells and not table.cells["skill"].isin(["", NO_SKILL]).all()
+    unanswered = clean(table, options)
+    if layout == own.NAME and columns:
+        note_unmapped(table)
     scaffolds = clean_scaffolds(table, options)
-    attempts = complete(arrange(table.cells.reset_index(names="row"), options, table.notes), table)
+    attempts, applied = check(table, options)
+    findings = by_seriousness(table.findings)
+    if repeats == "merge" and len(unanswered.cells):
+        merge_copies(unanswered)
+    open_rows = place_unanswered(complete(unanswered), attempts, applied)
     flaws = {"file-order": order == "file", "trust-ties": trust_ties}
     return Log(
         attempts=attempts,
@@ -78,13 +85,13 @@ def read_log(
         simulated=table.simulated,
         rows_read=rows_read,
         set_aside=dict(table.aside),
-        notes=tuple(table.notes),
+        notes=(*table.notes, *findings.values()),
         flaws=tuple(flaw for flaw, wanted in flaws.items() if wanted),
         inputs=inputs,
-        has_skills=has_skills,
+        has_skills=has_skills(table),
         options=options,
-        findings={},
-        unanswered=attempts.drop(columns="correct").head(0),
+        findings=findings,
+        unanswered=open_rows[attempts.columns.drop("correct")],
         scaffolds=scaffolds,
         splits=splits_of(table, attempts),
     )
@@ -92,3 +99,14 @@ def read_log(
 
 def log_of(data: Data) -> Log:
     return data if isinstance(data, Log) else read_log(data)
+
+
+def read_own_table(table: pd.DataFrame) -> Log:
+    """For a table that pktjax made itself, which means just what it says."""
+    return read_log(
+        table,
+        columns={"correct": "correct"},
+        keep_ties=True,
+        repeats="keep",
+        skill_separator=SKILL_SEPARATOR,
+    )

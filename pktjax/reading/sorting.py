@@ -1,6 +1,7 @@
 """Sorts and groups millions of rows as integers, which is many times faster than as text."""
 
 import numpy as np
+from pandas.api.extensions import ExtensionArray
 
 
 def sort_order(*keys: np.ndarray) -> np.ndarray:
@@ -23,7 +24,7 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
     return inner[sort_order(keys[0][inner])]
 
 
-def changes(values: np.ndarray) -> np.ndarray:
+def changes(values: np.ndarray | ExtensionArray) -> np.ndarray:
     """True where a run of equal values starts."""
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
@@ -33,3 +34,30 @@ def changes(values: np.ndarray) -> np.ndarray:
 def in_a_run(starts: np.ndarray) -> np.ndarray:
     """True where a value has an equal neighbour, given its `changes`."""
     return ~(starts & np.roll(starts, -1))
+
+
+def first_alike(*keys: np.ndarray) -> np.ndarray:
+    """For each position, the first one that equals it in every key."""
+    sequence, starts = _grouped(keys)
+    first = np.empty_like(sequence)
+    first[sequence] = sequence[starts]
+    return first
+
+
+def count_alike(*keys: np.ndarray) -> np.ndarray:
+    """For each position, how many earlier ones equal it in every key."""
+    sequence, starts = _grouped(keys)
+    count = np.empty_like(sequence)
+    count[sequence] = np.arange(len(sequence)) - starts
+    return count
+
+
+def first_of_run(*keys: np.ndarray) -> np.ndarray:
+    """For each position, the first of the adjacent ones that equal it in every key."""
+    starts = np.any([changes(key) for key in keys], axis=0)
+    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+
+
+def _grouped(keys: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
+    sequence = sort_order(*keys)
+    return sequence, first_of_run(*(key[sequence] for key in keys))

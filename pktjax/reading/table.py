@@ -1,6 +1,7 @@
 """Cells that remember where they came from, so that every row is accounted for."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -14,6 +15,21 @@ import pyarrow as pa
 
 from pktjax.errors import InputError
 from pktjax.reading.sorting import changes
+
+COLUMNS = (
+    *("student", "assignment", "problem", "skill", "correct", "time", "order"),
+    *("score", "max_score", "code", "language", "tests", "compile_error", "event_id"),
+)
+# Columns that a layout may add for the shared steps. They never reach the user.
+TIME_ZONE = "\0time zone"
+ORDER_SCOPE = "\0order scope"
+SETTLED = "\0moment"
+
+
+class FaultyRows(InputError):
+    """A refusal that knows its rows."""
+
+    rows: pd.Index
 
 
 @lru_cache(maxsize=1 << 15, typed=True)  # each search for a column goes through all the names
@@ -91,10 +107,13 @@ class Table:
             skill, where otherwise the problem would stand in.
         per_skill: Columns that, like `skill`, differ between the rows of one event.
         published: Whether users get the file as it is and cannot mend it. A rare row that
-            contradicts another of its event is then set aside, and not refused.
+            contradicts another of its event is then set aside, and not refused. Skills are as
+            the layout gives them, and rows that look like copies are kept, as a finding.
         scaffolds: The answers to scaffold questions, where the layout has them.
         rows_in_order: Whether the format lists each student's rows oldest first.
         time_unit: "s" or "ms", if the format's `time` is a count from some start.
+        has_event_ids: Whether ids said which rows are one attempt, so that none needs guessing.
+        findings: As in `Log`.
         splits: The published split of every row that was read, where the source gives one.
     """
 
@@ -111,11 +130,22 @@ class Table:
     scaffolds: "Table | None" = None
     rows_in_order: bool = False
     time_unit: str | None = None
+    has_event_ids: bool = False
+    findings: dict[str, str] = field(default_factory=dict)
     splits: pd.Series | None = None
 
     @property
     def rows_read(self) -> int:
         return len(self.cells) + self.aside.total()
+
+    @property
+    def unmapped(self) -> list[str]:
+        return [name for name in self.cells.columns if name not in COLUMNS and name[:1] != "\0"]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether these are a `Log`'s attempts, which were checked when they were first read."""
+        return SETTLED in self.cells and not self.cells[SETTLED].hasnans
 
     def find(self, *names: str) -> str | None:
         """The label of the first of these columns that the table has, however it is spelled."""
@@ -172,14 +202,24 @@ class Table:
             return
         row, count = rows.index[int(rows.argmax())], int(rows.sum())
         value = as_text(self.cells.loc[[row], column]).iloc[0]
-        raise InputError(
+        error = FaultyRows(
             f"{self.name}, {self.locate(row)}, column {self.labels.get(column, column)!r}: "
             f"{shorten(value) if value.strip() else 'an empty cell'} {cause}"
             + (f" ({count:,} rows are affected.)" if count > 1 else "")
         )
+        error.rows = rows.index[rows.to_numpy(bool)]
+        raise error
 
 
 def shorten(value: object) -> str:
     """A value quoted for a one-line message."""
     text = str(value)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def column_option(column: str, label: str) -> str:
+    """The option that maps a column, ready to paste into a shell."""
+    pair = f"{column}={label}"
+    # Double quotes work in every shell, where they are enough.
+    is_plain = " " in label and re.fullmatch(r"[\w .-]+", label)
+    return f'--column "{pair}"' if is_plain else f"--column {shlex.quote(pair)}"

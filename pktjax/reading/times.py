@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pktjax.errors import InputError
 from pktjax.reading.dates import parse_dates
 from pktjax.reading.numbers import parse_numbers, value_text
-from pktjax.reading.table import Table, plain
+from pktjax.reading.options import Options
+from pktjax.reading.table import TIME_ZONE, FaultyRows, Table, column_option
+from pktjax.reading.unmapped import columns_of_times
 
 _UNREADABLE = "is not a readable time. Write it like 2026-02-24 09:00:00, or as seconds since 1970."
 _PARTS = (
@@ -21,18 +22,25 @@ _PARTS = (
     r"\s*(?P<zone>(?:[a-z][a-z_/]*)?\s*(?:[+-]\d[\d:]*)?)(?:\s*\(.*\))?(?P<after>[\s,].*|))?$"
 )
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-5]\d))"
-_DIGITS_OF_A_DATE = (  # 24.02.2026, 20260224 or 20260224090000
-    "[0-9]+[.][0-9]{1,2}[.][0-9.]+|(?:19|20)[0-9]{2}[01][0-9][0-3][0-9](?:[0-9]{6})?"
-)
+_DOTTED_DATE = "[0-9]+[.][0-9]{1,2}[.][0-9.]+"  # 24.02.2026
+_DIGITS_OF_A_DATE = f"{_DOTTED_DATE}|(?:19|20)[0-9]{{2}}[01][0-9][0-3][0-9](?:[0-9]{{6}})?"
+_SMALL = 1e8  # seconds since 1970 passed this in 1973
+_OR_A_COUNT = "If the column counts from some start, give --time-unit s or --time-unit ms."
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100
 _YEARS_1000_TO_9000 = (-354_285, 2_567_655)  # days since 1970
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([+-]?)(\d\d??):?([0-5]\d)?)?", re.IGNORECASE)
 
 
-def parse_times(table: Table, day_first: bool | None, zones: pd.Series | None = None) -> pd.Series:
-    """The `time` column in UTC. `zones` serves the times that state no offset themselves."""
-    times = _parse(table, day_first, zones)
-    _refuse_placeholders(table, times.dt.tz_localize(None))
+def parse_times(table: Table, options: Options) -> pd.Series:
+    """The `time` column in UTC. A layout's zones serve the times that state no offset."""
+    try:
+        times = _parse(table, options, table.cells.get(TIME_ZONE))
+        _refuse_placeholders(table, times.dt.tz_localize(None))
+    except FaultyRows as error:
+        if others := columns_of_times(table):
+            advice = f"To sort by it, give {column_option('time', others[0])}."
+            error.args = (f"{error} {others[0]!r} holds dates. {advice}",)
+        raise
     return times
 
 
@@ -46,21 +54,22 @@ def _refuse_placeholders(table: Table, times: pd.Series) -> None:
     table.refuse(is_placeholder | ~days.between(*_YEARS_1000_TO_9000), "time", cause)
 
 
-def _parse(table: Table, day_first: bool | None, zones: pd.Series | None) -> pd.Series:
+def _parse(table: Table, options: Options, zones: pd.Series | None) -> pd.Series:
     cells = table.cells["time"]
     if cells.dtype.kind == "M" and cells.notna().all():
         return _from_datetimes(table, cells, zones)
     text = value_text(table, "time")
     table.refuse(text.eq(""), "time", "gives no time, so the attempt cannot be put in order.")
     _refuse_half_converted(table, text)
+    if (unit := options.time_unit or table.time_unit) and _are_numbers(text):
+        return _from_count(table, text, unit)
     # Most logs are plain ISO 8601, with or without offsets, which needs none of the work below.
     for zone in (None, "UTC"):
         if (times := _from_iso(text, zone)) is not None:
             return _from_datetimes(table, times, zones)
-    is_number = text.str.fullmatch(r"[+-]?[0-9][0-9., ]*(?:[eE][+]?[0-9]+)?")
-    if is_number.mean() > 0.5 and not text.str.fullmatch(_DIGITS_OF_A_DATE).all():
+    if _are_numbers(text) and not text.str.fullmatch(_DIGITS_OF_A_DATE).all():
         return _from_epoch(table, text)
-    local, stated = _from_text(table, text, day_first)
+    local, stated = _from_text(table, text, options.day_first)
     return _to_utc(table, local, stated if zones is None else stated.mask(stated.eq(""), zones))
 
 
@@ -92,36 +101,60 @@ def _refuse_half_converted(table: Table, text: pd.Series) -> None:
         )
 
 
-def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
+def _are_numbers(text: pd.Series) -> bool:
+    is_number = text.str.fullmatch(r"[+-]?[0-9][0-9., ]*(?:[eE][+]?[0-9]+)?")
+    return bool(is_number.mean() > 0.5 and not text.str.fullmatch(_DOTTED_DATE).all())
+
+
+def _read_counts(table: Table, text: pd.Series) -> pd.Series:
     count = parse_numbers(table, "time", text)
     table.refuse(~(count.abs() < 9e18), "time", "is not a number, as the column's other times are.")
-    if count.between(*_SPREADSHEET_DAYS).all():
+    return count
+
+
+def _from_count(table: Table, text: pd.Series, unit: str) -> pd.Series:
+    count, step = _read_counts(table, text), ("s", "ms").index(unit)
+    table.refuse(count.abs() >= 2e11 * 1000**step, "time", f"is too large for --time-unit {unit}.")
+    return _since_1970(count, step)
+
+
+def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
+    count = _read_counts(table, text)
+    if _are_day_numbers(table, count):
         table.notes.append("The times are read as a spreadsheet's day numbers.")
-        count = ((count - _SPREADSHEET_DAYS[0]) * 86_400).round(3)
-    elif count.max() < 1e8:
-        _refuse_durations(table)
-        table.notes.append(
-            "The times are small numbers, and attempts are sorted by them. If they are "
-            "durations, rename that column or name the right one with --column time=NAME."
+        return _since_1970(((count - _SPREADSHEET_DAYS[0]) * 86_400).round(3), 0)
+    if count.min() == count.max() < _SMALL:  # orders nothing, and the check says so
+        return _since_1970(count.clip(lower=0), 0)
+    # Among real times, 0 and below are placeholders, which have their own message.
+    if (count.between(0, _SMALL, inclusive="neither") | (count.max() < _SMALL)).any():
+        table.refuse(
+            count < _SMALL,
+            "time",
+            f"is too small for a date, and may be a duration. {_OR_A_COUNT} If it only numbers "
+            f"the attempts, give {column_option('order', table.labels.get('time', 'time'))}.",
         )
     # Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
     steps = pd.Series(np.searchsorted([1e11, 1e14, 1e17], count.abs()), index=count.index)
     step = int(steps.mode().iloc[0])
     unit = ("seconds", "milliseconds", "microseconds", "nanoseconds")[step]
-    table.refuse(steps.ne(step), "time", f"is not in {unit} since 1970, as the other times are.")
+    cause = f"is not in {unit} since 1970, as the other times are. {_OR_A_COUNT}"
+    table.refuse(steps.ne(step), "time", cause)
+    return _since_1970(count, step)
+
+
+def _since_1970(count: pd.Series, step: int) -> pd.Series:
+    """`step` is 0 for seconds, 1 for milliseconds, and so on."""
     ticks = (count * 1000 ** max(2 - step, 0)).round().astype("int64")
     return ticks.astype("datetime64[ns]" if step == 3 else "datetime64[us]").dt.tz_localize("UTC")
 
 
-def _refuse_durations(table: Table) -> None:
-    """Beside a column of dates, small numbers named `time` may be how long each attempt took."""
-    dates = table.find("timestamp", "datetime", "date")
-    if dates and plain(table.labels.get("time")) == "time":
-        raise InputError(
-            f"{table.name}: {table.labels['time']!r} holds small numbers, which may be durations, "
-            f"and there is also {dates!r}. To sort by that, give --column time={dates}. To sort "
-            "by the numbers, rename the other column."
-        )
+def _are_day_numbers(table: Table, count: pd.Series) -> bool:
+    """Durations in milliseconds are as large, but are whole, and spread over decades as days."""
+    return (
+        count.between(*_SPREADSHEET_DAYS).all()
+        and count.max() - count.min() < 10 * 365
+        and not (count.mod(1).eq(0).all() and columns_of_times(table))
+    )
 
 
 def _from_text(

@@ -5,8 +5,8 @@ import re
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.options import COLUMNS, Options
-from pktjax.reading.table import Table, as_text
+from pktjax.reading.numbers import numbers_in
+from pktjax.reading.table import Table, as_text, column_option
 
 _SAMPLE = 50
 # A date in figures, one with a month's name, a time of day, or a time since 1970 in this century.
@@ -14,35 +14,62 @@ _TIME = re.compile(
     r"(\w+,? )?(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[ -]\w{3,9},?[ -]\d{4}|\w{3,9} \d\d?,? \d{4})"
     r"([ T,].*)?|\d\d?:\d\d(:\d\d)?( ?[AP]M)?|[12]\d{9}(\d{3}){0,3}(\.\d+)?"
 )
+_NAMES_A_COUNTER = re.compile(r"(?i)attempt|submission|order|seq|index|(\b|_)(id|no|try)\b")
+_FALLING, _STEPS = 0.95, 10  # the share of steps that fall, and how many rule out chance
 
 
-def check_unmapped(table: Table, options: Options, *, is_foreign: bool) -> None:
-    """`is_foreign` says that only the user's column map explains the table."""
-    cells = table.cells
-    others = [name for name in cells if name not in COLUMNS and not str(name).startswith("\0")]
-    if options.order == "time" and "time" not in cells and "order" not in cells:
-        # File order may be newest first, which would show every model the future.
-        clocks = [name for name in others if _is_a_clock(cells[name], cells["student"])]
-        if clocks:
-            raise InputError(
-                f"{table.name}: has no time or order column, but {clocks[0]!r} seems to hold "
-                f'times. To sort by it, give --column "time={clocks[0]}". If the file\'s own order '
-                "is the right one, remove that column or give --file-order."
-            )
-    lacking = [name for name in ("assignment", "code", "tests") if name not in cells]
-    if is_foreign and others and lacking:
+def note_unmapped(table: Table) -> None:
+    """For a table that only the user's column map explains."""
+    lacking = [name for name in ("assignment", "code", "tests") if name not in table.cells]
+    if table.unmapped and lacking:
         table.notes.append(
-            f"These columns are not mapped: {', '.join(map(repr, others[:12]))}. If one is "
-            f"{' or '.join(lacking)}, give it with --column."
+            f"These columns are not mapped: {', '.join(map(repr, table.unmapped[:12]))}. If one "
+            f"is {' or '.join(lacking)}, give it with --column."
             + " With no assignment, problems of one name are one problem."
             * ("assignment" in lacking)
         )
 
 
-def _is_a_clock(values: pd.Series, student: pd.Series) -> bool:
-    """A date of birth, or anything else that is one for each student, is none."""
-    sample = as_text(values.iloc[:: len(values) // _SAMPLE + 1]).str.strip()
-    sample = sample[sample != ""]
-    if 2 * sum(bool(_TIME.fullmatch(text[:80])) for text in sample) <= len(sample):
-        return False
-    return bool(values.groupby(student).nunique().max() > 1)
+def columns_of_times(table: Table) -> list[str]:
+    """The unmapped columns that seem to hold times, the one with most different values first."""
+    counts = {}
+    for name in table.unmapped:
+        values = table.cells[name]
+        sample = as_text(values.iloc[:: len(values) // _SAMPLE + 1]).str.strip()
+        sample = sample[sample != ""]
+        if 2 * sum(bool(_TIME.fullmatch(text[:80])) for text in sample) > len(sample):
+            counts[name] = sample.nunique()
+    return sorted(counts, key=lambda name: -counts[name])
+
+
+def refuse_unmapped_order(table: Table, sample: pd.DataFrame) -> None:
+    """With no clock, file order is used. Newest first, it would show every model the future."""
+    start = f"{table.name}: has no time or order column, but"
+    otherwise = "If each student's rows are oldest first, give --rows-in-order."
+    for name in columns_of_times(table):
+        # A date of birth, or anything else that is one for each student, is no clock.
+        if as_text(sample[name]).groupby(sample["student"]).nunique().max() > 1:
+            raise InputError(
+                f"{start} {name!r} seems to hold times. To sort by it, give "
+                f"{column_option('time', name)}. {otherwise}"
+            )
+    for name in table.unmapped:
+        if (values := numbers_in(sample[name])).count() < _FALLING * len(sample):
+            continue
+        if _falls(name, values.groupby(sample["student"]).diff()):
+            advice = f"To sort by it, give {column_option('order', name)}."
+        elif "problem" in sample and _falls(
+            name, values.groupby([sample["student"], sample["problem"]]).diff()
+        ):
+            advice = "It counts within a problem, so map a time or save the rows oldest first."
+        else:
+            continue
+        raise InputError(
+            f"{start} {name!r} falls, as if the newest came first. {advice} {otherwise}"
+        )
+
+
+def _falls(name: str, steps: pd.Series) -> bool:
+    steps = steps.dropna()
+    counts = _NAMES_A_COUNTER.search(name) or (len(steps) > 1 and steps.eq(-1).all())
+    return bool((steps < 0).mean() >= _FALLING and (counts or len(steps) >= _STEPS))

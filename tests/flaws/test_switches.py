@@ -101,9 +101,13 @@ def test_with_leaked_difficulty_test_students_move_each_others_predictions(flaws
 
 
 def test_leaked_difficulty_ranks_by_every_students_answers():
-    table = TABLE.assign(
-        correct=TABLE["correct"].mask(TABLE["student"].isin(TESTED), TABLE["problem"] == "p2")
-    ).astype({"correct": int})
+    table = (
+        TABLE.drop(columns="score")
+        .assign(
+            correct=TABLE["correct"].mask(TABLE["student"].isin(TESTED), TABLE["problem"] == "p2")
+        )
+        .astype({"correct": int})
+    )
     expected = table.groupby("problem")["correct"].mean().rank() - 1
     leaked, plain = (prepared(*x, table=table).vocabularies[0] for x in (["test-difficulty"], []))
     assert list(leaked.difficulty) == list(expected) != list(plain.difficulty)

@@ -16,15 +16,16 @@ attempts_in_a_file = st.lists(
 
 @settings(max_examples=12, deadline=None)
 @given(attempts_in_a_file)
-def test_order_matches_a_plain_sort_that_cannot_see_outcomes(rows):
+def test_moments_match_a_plain_sort_that_cannot_see_outcomes(rows):
     frame = pd.DataFrame(rows, columns=["student", "time", "order", "correct"]).assign(problem="p")
     expected = []
     for student in dict.fromkeys(row[0] for row in rows):
         own = sorted((row[1:3], number) for number, row in enumerate(rows) if row[0] == student)
         instants = sorted({instant for instant, _ in own})
         expected += [[number, instants.index(instant)] for instant, number in own]
-    attempts = read_log(frame).attempts
-    assert attempts[["row", "moment"]].to_numpy().tolist() == expected
+    attempts = read_log(frame, time_unit="s", keep_ties=True).attempts
+    assert sorted(attempts[["row", "moment"]].to_numpy().tolist()) == sorted(expected)
+    assert attempts["moment"].tolist() == [moment for _, moment in expected]
     again = read_log(attempts).attempts
     pd.testing.assert_frame_equal(again, attempts.assign(row=range(len(rows))))
 

@@ -351,7 +351,7 @@ def test_early_variant(write):
     )
     log = read_log(write({"MainTable.csv": main, "CodeState.csv": "CodeStateID,Code\n1,a\n2,b\n"}))
     columns = ["assignment", "correct", "moment", "code", "language"]
-    assert log.attempts[columns].to_numpy().tolist() == [
+    assert sorted(log.attempts[columns].to_numpy().tolist()) == [
         ["all", 0, 0, "a", "python"],
         ["all", 1, 0, "b", "python"],
     ]

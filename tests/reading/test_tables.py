@@ -146,7 +146,7 @@ def test_code_is_kept_as_it_is(read):
 def test_column_map_and_extra_columns(read):
     text = "Export\nUserID,Item,OK,Sent,time,row\nu,p,yes,2,30,a\nu,q,no,1,45,b\n"
     columns = {"student": "userid", "problem": "Item", "correct": "OK", "time": "Sent"}
-    attempts = read(text, columns=columns).attempts
+    attempts = read(text, columns=columns, time_unit="s").attempts
     assert attempts[
         ["row", "problem", "correct", "input_time", "input_row"]
     ].to_numpy().tolist() == [

@@ -46,26 +46,23 @@ def test_time_spellings(read, spelling):
     assert times.tolist() == [pd.Timestamp("2026-02-24 14:05", tz="UTC")]
 
 
-@pytest.mark.parametrize(
-    ("number", "time", "note"),
-    [("46077,375", "2026-02-24 09:00", "day numbers"), ("90", "1970-01-01 00:01:30", "durations")],
-)
-def test_small_numbers_as_times_are_explained(read, number, time, note):
-    log = read(log_of("time", [number]))
-    assert log.attempts["time"].tolist() == [pd.Timestamp(time, tz="UTC")]
-    assert note in log.notes[0]
+def test_a_spreadsheets_day_numbers_are_explained(read):
+    log = read(log_of("time", ["46077,375"]))
+    assert log.attempts["time"].tolist() == [pd.Timestamp("2026-02-24 09:00", tz="UTC")]
+    assert "day numbers" in log.notes[0]
+
+
+@pytest.mark.parametrize("numbers", [["90", "12"], ["900000000", "0", "5"], ["45000", "31000"]])
+def test_small_numbers_are_times_only_with_a_unit(read, refusal, numbers):
+    assert "--time-unit" in refusal(log_of("time", numbers))
+    assert read(log_of("time", numbers), time_unit="ms").attempts["row"][0] == 1
 
 
 def test_durations_beside_a_timestamp_are_not_sorted_by(read, refusal):
     text = "student,problem,correct,Time,timestamp\ns,p,0,90,2026-02-24\ns,p,1,12,2026-02-25\n"
     assert "--column time=timestamp" in refusal(text)
+    assert "--column time=x" in refusal(text.replace("timestamp", "x"))
     assert read(text, columns={"time": "timestamp"}).attempts["row"].tolist() == [0, 1]
-    assert read(text.replace("timestamp", "x")).attempts["row"].tolist() == [1, 0]
-
-
-def test_a_clock_may_start_at_zero(read):
-    log = read(log_of("time", ["900000000", "0", "500000"]))
-    assert log.attempts["row"].tolist() == [1, 2, 0]
 
 
 def test_twelve_o_clock(read):
@@ -162,5 +159,5 @@ def test_full_mark(read, refusal):
 
 
 def test_correct_outranks_score(read):
-    log = read("student,problem,correct,score\ns,p,1,0.8\ns,p,0,1\ns,p,,1\n")
+    log = read("student,problem,correct,score\ns,p,1,0.8\ns,p,0,0.5\ns,p,,1\n")
     assert log.attempts["correct"].tolist() == [1, 0, 1]

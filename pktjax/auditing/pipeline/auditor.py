@@ -17,7 +17,7 @@ from pktjax.auditing.rounding import rounding_of
 from pktjax.auditing.verdict import FAILED, PASSED, Leak, Report, leak_in, moved
 from pktjax.errors import InputError
 from pktjax.progress import Progress
-from pktjax.reading import Data, log_of
+from pktjax.reading import Data, Log, read_log
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,8 @@ def audit_pipeline(
     """
     skip, rng, progress = skipped(skip, PIPELINE_CHECKS), random_from(seed), progress or Progress()
     check_tolerance(tolerance)
-    log = None if data is None else log_of(data)
+    # Whether copies mislead the pipeline is one of the audit's questions.
+    log = data if data is None or isinstance(data, Log) else read_log(data, repeats="keep")
     if log and log.flaws:
         raise InputError(
             f"--{log.flaws[0]} is for the pipeline to choose. For pktjax's own, give "

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pktjax.auditing.pipeline.course import backwards, once_per_skill, with_answers
-from pktjax.auditing.pipeline.hazards import originals
 from pktjax.auditing.probe import Probe
 from pktjax.reading.ordering import rank_in_time
+from pktjax.reading.repeats import originals
 
 COIN_FLIP = "coin-flip"
 

@@ -37,7 +37,10 @@ def invent_course(rng: np.random.Generator) -> pd.DataFrame:
 def course_of(log: Log) -> pd.DataFrame:
     """One assignment only, as a test student of one may be a training student of another."""
     table = largest_assignment(log)
-    table = table.assign(order=table.get("order", pd.factorize(rank_in_time(table), sort=True)[0]))
+    # The moments also hold the order that the user vouched for among equal times.
+    ranks = table[["student", "moment"]].assign(rank=rank_in_time(table))
+    if "order" not in table or not ranks.duplicated().equals(ranks.duplicated(["student", "rank"])):
+        table = table.assign(order=ranks.groupby(["rank", "moment"]).ngroup())
     table = table.iloc[np.lexsort([rank_in_time(table), pd.factorize(table["student"])[0]])]
     return _numbered(table.drop(columns=["row", "moment"]).reset_index(drop=True))
 

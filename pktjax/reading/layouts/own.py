@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.options import COLUMNS
+from pktjax.reading.settled import keep_settled
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table, plain, shorten
+from pktjax.reading.table import COLUMNS, Table, plain, shorten
 
 NAME = "pktjax table"
 # What the field calls pktjax's columns, in order of preference.
@@ -48,8 +48,7 @@ def _refuse_wide(table: Table) -> None:
 
 def name_columns(table: Table, column_map: Mapping[str, str]) -> Table:
     """Finds pktjax's columns by the map or else by their usual names, and keeps the others."""
-    if "row" in table.cells and "moment" in table.cells:  # a `Log`'s attempts, read again
-        table.cells = table.cells.drop(columns=["row", "moment"])
+    keep_settled(table, column_map.values())
     mapped = {plain(label) for label in column_map.values()}
     found = {
         column: table.find(

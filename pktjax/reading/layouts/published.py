@@ -19,9 +19,9 @@ from pktjax.reading.layouts import LAYOUTS, cpack, lines, progsnap2
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.merging import join_by
 from pktjax.reading.numbers import without_zero_decimals
-from pktjax.reading.options import COLUMNS, Options
+from pktjax.reading.options import Options
 from pktjax.reading.source import Source, open_source
-from pktjax.reading.table import Table, composed, constant, on_distinct, plain
+from pktjax.reading.table import COLUMNS, Table, composed, constant, on_distinct, plain
 
 Input = str | os.PathLike[str] | pd.DataFrame
 

@@ -6,13 +6,12 @@ from datetime import UTC
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.cleaning import ORDER_SCOPE, TIME_ZONE
 from pktjax.reading.languages import mentioned_language
 from pktjax.reading.layouts.progsnap2.code_states import read_code_states
 from pktjax.reading.layouts.progsnap2.events import keep_scored_events
 from pktjax.reading.numbers import parse_numbers, value_text, without_zero_decimals
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table, map_distinct, on_distinct, plain
+from pktjax.reading.table import ORDER_SCOPE, TIME_ZONE, Table, map_distinct, on_distinct, plain
 from pktjax.reading.times import find_zone
 
 NAME = "ProgSnap2"
