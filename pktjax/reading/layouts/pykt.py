@@ -46,7 +46,7 @@ def read(source: Source) -> Table:
     table, owner = one_row_per_answer(histories)
     table.notes, table.labels = rows.notes, dict(_LISTS)
     known = set(map(plain, (*HEADER, *_UNUSED)))
-    if others := [label for label in rows.cells if plain(label) not in known]:
+    if others := [str(label) for label in rows.cells if plain(label) not in known]:
         table.notes.append(f"These columns are not pyKT's, and are not read: {', '.join(others)}.")
     if "is_repeat" in table.cells:
         is_repeat = read_flags(table, "is_repeat", "is not 0 or 1.")
