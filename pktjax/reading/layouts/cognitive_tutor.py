@@ -6,12 +6,11 @@ from functools import reduce
 
 import pandas as pd
 
-from pktjax.reading.cleaning import TIME_ZONE
 from pktjax.reading.delimited import Dialect, all_but, any_of
 from pktjax.reading.merging import SKILL_SEPARATOR
 from pktjax.reading.numbers import value_text, without_zero_decimals
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table, as_text, on_distinct, plain
+from pktjax.reading.table import TIME_ZONE, Table, as_text, on_distinct, plain
 from pktjax.reading.times import find_zone
 
 NAME = "Cognitive Tutor"

@@ -85,7 +85,7 @@ class Lines:
                 lambda position, column: f"line {students[position][column].number}",
             )
         )
-        table.published = True
+        table.published = self is not SIX  # pyKT's lists each answer once, so copies are a fault
         if titles:
             table.notes.append(f"{name}: the lines above the first student are skipped ({titles}).")
         if self is SIX:
