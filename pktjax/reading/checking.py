@@ -153,13 +153,17 @@ def _check_repeats(table: Table, options: Options, sample: pd.DataFrame) -> None
     if table.has_event_ids:
         return
     copies, sources = _copies(sample, expected=False)
-    if (share := len(copies) / len(sample)) < _MANY_COPIES:
+    if len(copies) and len(sample) < len(table.cells):
+        copies, sources = _copies(table.cells, expected=False)
+    if (share := len(copies) / len(table.cells)) < _MANY_COPIES:
         return
-    found = f"About {share:.0%} of the rows look like copies of another's answer"
+    found = f"{len(copies):,} rows ({share:.0%}) look like copies of another's answer"
     if options.repeats is None and not (table.published or table.is_settled):
-        copy, source = (table.locate(sample.index[x[copies.argmin()]]) for x in (copies, sources))
+        copy, source = (
+            table.locate(table.cells.index[x[copies.argmin()]]) for x in (copies, sources)
+        )
         raise InputError(
-            f"{table.name}: {found.lower()}, as {copy} does of {source}. An answer that is stored "
+            f"{table.name}: {found}, as {copy} does of {source}. An answer that is stored "
             "twice, or once for each skill, would give itself away. Give --repeats merge to make "
             "them one attempt, --repeats keep if they are real, or --column event_id=NAME."
         )

@@ -99,7 +99,8 @@ def settle_outcomes(
 ) -> pd.Series:
     """`correct`, or where it is missing, whether the score is full. The user may choose either."""
     by_score = score.eq(1).astype(float).where(score.notna())
-    contradicts = _contradictions(table, correct, score)
+    # Any score in between may be a pass, or not.
+    contradicts = (correct.eq(1) & score.eq(0)) | (correct.eq(0) & score.eq(1))
     if table.is_settled or not contradicts.any():
         return correct.fillna(by_score)
     labels = {column: table.labels.get(column, column) for column in ("correct", "score")}
@@ -116,14 +117,3 @@ def settle_outcomes(
         f"{contradicts.sum():,} rows, and {labels[outcome]!r} gives the outcome."
     )
     return by_score if outcome == "score" else correct.fillna(by_score)
-
-
-def _contradictions(table: Table, correct: pd.Series, score: pd.Series) -> pd.Series:
-    """The rows that no pass mark explains, even one for each problem."""
-    right, wrong = correct.eq(1), correct.eq(0)
-    contradicts = (right & score.eq(0)) | (wrong & score.eq(1))
-    if score[right].min() < score[wrong].max():
-        keys = [as_text(x) for _, x in table.cells.filter(["assignment", "problem"]).items()]
-        passes = score.where(right).groupby(keys or [table.text("skill")]).transform("min")
-        contradicts |= wrong & (score > passes)
-    return contradicts

@@ -123,7 +123,7 @@ def test_an_unseen_problem_gets_trainings_rates_and_is_hidden_from_the_model(dkt
 def test_histories_cross_assignments_only_when_pooled():
     table = course(8, assignments=("a", "b"))
     in_b = table["assignment"] == "b"
-    changed = table.assign(correct=table["correct"] ^ ~in_b)
+    changed = table.assign(correct=table["correct"] ^ ~in_b, score=0.5)
     for pool in (False, True):
         fitted = pktjax.fit(table, "dkt+hidden=8", pool=pool)
         assert list(fitted.predictors) == (["all"] if pool else ["a", "b"])
