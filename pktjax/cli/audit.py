@@ -76,7 +76,7 @@ def audit(
 
     # Python exits 1 on any uncaught error, and here that would say "leaks".
     with running_users_code("The audit failed", quote=data is None):
-        log = reading.read(data, {"repeats": "keep"}) if data else None
+        log = reading.read(data, usual={"repeats": "keep"}) if data else None
         sys.path.append("")  # a user's module may be in the working folder
         if saved or plain_function(pipeline or model) is None:
             set_up_jax()

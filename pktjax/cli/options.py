@@ -103,9 +103,11 @@ class Reading:
         _reading("--trust-ties", help="Flaw: trust the file's order among equal times."),
     ] = None
 
-    def read(self, data: Path, usual: Mapping[str, Any] | None = None) -> "Log":
+    def read(
+        self, data: Path, test: Path | None = None, *, usual: Mapping[str, Any] | None = None
+    ) -> "Log":
         """`usual` holds keywords of `read_log`, for whatever the command line leaves open."""
-        return pktjax.read_log(data, **self.keywords(usual))
+        return pktjax.read_log(data, test=test, **self.keywords(usual))
 
     def keywords(self, usual: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The keywords of `read_log` that were given, over the `usual` ones."""

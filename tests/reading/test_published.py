@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import pktjax
+from pktjax.cli import main
 from pktjax.errors import InputError
 from pktjax.reading import read_log
 
@@ -87,6 +88,16 @@ def test_compare_tests_the_published_students_unless_told_otherwise(write):
     )
     assert other.index[other == "test"].tolist() == ["0", "1", "2"]
     assert "own split" not in notes
+
+
+def test_the_command_line_takes_a_test_file(write, monkeypatch):
+    monkeypatch.chdir(write(PAIR))
+    line = "pktjax compare train.csv --test test.csv --models item-mean --out results"
+    monkeypatch.setattr("sys.argv", line.split())
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert not stop.value.code
+    assert set(pd.read_csv("results/predictions.csv")["student"]) == {10, 11, 12}
 
 
 def test_real_splits(real_file):
