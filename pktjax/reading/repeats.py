@@ -16,6 +16,7 @@ from pktjax.reading.sorting import count_alike, first_alike, first_of_run, sort_
 _AGREE = 0.95  # share of the pairs whose first is right, and of those whose first is wrong
 _PAIRS = 5  # right, and as many wrong
 _DISTINCT, _MOST_COPIES = 5, 4  # rows, and times that an export is pasted
+_RUNS = 30  # of equal rows whose clocks differ
 _ECHOES = 20  # right answers, and as many wrong ones
 _LONG_RUN, _FALLS = 15, 3
 _TWINS = 10  # students
@@ -94,26 +95,29 @@ def _if_they_agree(rows: pd.DataFrame, first: np.ndarray, expected: bool) -> np.
 
 
 def _varies(rows: pd.DataFrame) -> bool:
-    """If no student's answers ever change, two rows agree without being copies."""
+    """Rows agree without being copies if no student's answers change, or all answer alike."""
     student, correct = _columns(rows, "student", "correct")
-    return bool((correct != correct[first_of_run(student)]).any())
+    first = first_of_run(student)
+    differ = correct != correct[first_alike(np.arange(len(rows)) - first)]
+    return bool((correct != correct[first]).any() and (differ.any() or not first.any()))
 
 
 def _multiples(rows: pd.DataFrame, expected: bool) -> np.ndarray:
     """Every row is there twice, or thrice: each beside its copy, or the whole export again."""
-    first = first_alike(*rows.to_numpy().T)
-    counts = np.bincount(first)
-    times = int(np.gcd.reduce(counts))
-    if times == 1 or not (
-        expected
-        or (times <= _MOST_COPIES and _varies(rows) and np.count_nonzero(counts) >= _DISTINCT)
-    ):
-        return _NONE
     place = np.arange(len(rows))
-    if np.array_equal(first, first[beside := place - place % times]):
-        return np.stack([beside, place])[:, beside != place]
-    source = first_alike(first, count_alike(first) % (counts[first] // times))
-    return np.stack([source, place])[:, source != place]
+    # A copy that follows its original may have the next number, or the next millisecond.
+    run = first_of_run(*_columns(rows, "student", "problem", "skill", "answer"))
+    alike = first_alike(*rows.to_numpy().T)
+    for first, fewest in ((run, _RUNS), (alike, 1 if expected else _DISTINCT)):
+        counts = np.bincount(first)
+        times = int(np.gcd.reduce(counts))
+        is_pattern = times > 1 and np.count_nonzero(counts) >= fewest
+        if is_pattern and (expected or (times <= _MOST_COPIES and _varies(rows))):
+            source = place - place % times
+            if not np.array_equal(first, first[source]):
+                source = first_alike(first, count_alike(first) % (counts[first] // times))
+            return np.stack([source, place])[:, source != place]
+    return _NONE
 
 
 def _echoes(rows: pd.DataFrame) -> np.ndarray:

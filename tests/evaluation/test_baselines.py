@@ -56,7 +56,9 @@ def test_item_mean_is_a_problems_share_correct_with_one_more_average_answer():
 
 @pytest.mark.parametrize("model", ["item-mean", "pfa", "best-lr"])
 def test_a_log_of_one_class_and_a_saved_model(table, model, tmp_path):
-    sure = pktjax.predict(pktjax.fit(table.assign(correct=1), model), table).table["p_correct"]
+    sure = pktjax.predict(pktjax.fit(table.assign(correct=1, score=1), model), table).table[
+        "p_correct"
+    ]
     assert sure.between(0.99, 1, inclusive="neither").all()
     fitted = pktjax.fit(table, model)
     pktjax.save_model(fitted, tmp_path)

@@ -170,7 +170,7 @@ def test_a_grid_that_only_diverges_is_reported(tmp_path):
 
 def test_one_class_has_no_auc_and_a_tiny_assignment_is_counted(tmp_path):
     tiny = TABLE[TABLE["student"] == "s0"].assign(assignment="tiny")
-    table = pd.concat([TABLE.assign(correct=1), tiny])
+    table = pd.concat([TABLE.assign(correct=1, score=1), tiny])
     result = pktjax.compare(table, [DKT], grid=GRID)
     assert list(result.metrics["assignment"]) == ["a"]
     assert result.metrics["auc"].isna().all()

@@ -44,7 +44,7 @@ def run(tmp_path, monkeypatch):
         compare = compare or Compare()
         if kind != "no file":
             np.savez(options.setdefault("vectors", tmp_path / "vectors.npz"), **arrays(kind))
-        log = data if isinstance(data, pktjax.Log) else pktjax.read_log(data)
+        log = data if isinstance(data, pktjax.Log) else pktjax.read_log(data, keep_ties=True)
         study.run(log, study.Request(tmp_path, part, design, **options), compare)
         return compare
 

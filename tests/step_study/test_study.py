@@ -183,7 +183,8 @@ def test_test_verdicts_are_steps():
     log = read_log(table.assign(problem="ex01"))
     cohort = find_cohort(log, log.attempts)
     assert cohort.stages["episodes"].tolist() == [7, 6, 5, 3]
-    assert cohort.episodes.reset_index().to_numpy().tolist() == [
+    episodes = cohort.episodes.rename(index=log.attempts["row"]).sort_index()
+    assert episodes.reset_index().to_numpy().tolist() == [
         [1, 2, 1, 3],
         [3, 0, 2, 5],
         [4, 1, 1, 5],
