@@ -84,9 +84,9 @@ def time_a_pass(table: pd.DataFrame, bench: Bench) -> Row:
 def time_a_fit(answers: pd.DataFrame, bench: Bench) -> Row:
     """File to fitted model in a new process with no compile cache, each tool at its defaults."""
     file, out = bench.folder / "answers.csv", bench.folder / "bkt"
-    answers.to_csv(file, index=False)
-    columns = [f"--column={x}" for x in ("student=user_id", "skill=skill_name", "order=order_id")]
-    ours = timed(*PKTJAX, "fit", file, *columns, "--model=bkt", "--out", out, "--overwrite")
+    answers.assign(order_id=np.arange(len(answers))).to_csv(file, index=False)
+    # Both tools get an answer once for each of its skills.
+    ours = timed(*PKTJAX, "fit", file, "--repeats=keep", "--model=bkt", "--out", out, "--overwrite")
     theirs = timed(bench.pybkt, BASELINE, "fit", file)
     converged = pd.read_csv(out / "parameters.csv")["converged"].mean()
     return {

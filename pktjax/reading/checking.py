@@ -21,6 +21,7 @@ from pktjax.reading.unmapped import refuse_unmapped_order
 
 ABOUT_ORDER = ("little-history", "no-time", "rows-in-order", "ties-kept")  # findings
 _SAMPLE = 100_000  # rows, of whole students: a pattern that matters shows in so many
+_WIDER_SAMPLE = 600_000  # to count the copies, once there are any
 _MANY_COPIES = 0.02  # share of rows
 _MANY_TIES = 0.05  # share of attempts
 _HIDDEN, _FEWEST_HIDDEN = 0.5, 10  # share and number of attempts that tie with the one before
@@ -30,7 +31,7 @@ def check(table: Table, options: Options) -> tuple[pd.DataFrame, Options]:
     """The attempts in order, and the options by which they were put in it."""
     _drop_stopped_clock(table, options)
     table.cells = level_incomparable_orders(table.cells)
-    sample = _some_students(table.cells)
+    sample = _some_students(table.cells, _SAMPLE)
     _check_repeats(table, options, sample)
     attempts = complete(table)
     applied = replace(options, rows_in_order=_rows_are_in_order(table, attempts, options))
@@ -115,10 +116,10 @@ def _drop_stopped_clock(table: Table, options: Options) -> None:
         table.notes += [f"{label!r} never changes, so it is no time."] * (not table.rows_in_order)
 
 
-def _some_students(cells: pd.DataFrame) -> pd.DataFrame:
-    if len(cells) <= _SAMPLE:
+def _some_students(cells: pd.DataFrame, rows: int) -> pd.DataFrame:
+    if len(cells) <= rows:
         return cells
-    return cells[pd.factorize(cells["student"])[0] % (len(cells) // _SAMPLE + 1) == 0]
+    return cells[pd.factorize(cells["student"])[0] % (len(cells) // rows + 1) == 0]
 
 
 def _rows_are_in_order(table: Table, attempts: pd.DataFrame, options: Options) -> bool:
@@ -154,14 +155,13 @@ def _check_repeats(table: Table, options: Options, sample: pd.DataFrame) -> None
         return
     copies, sources = _copies(sample, expected=False)
     if len(copies) and len(sample) < len(table.cells):
-        copies, sources = _copies(table.cells, expected=False)
-    if (share := len(copies) / len(table.cells)) < _MANY_COPIES:
+        sample = _some_students(table.cells, _WIDER_SAMPLE)
+        copies, sources = _copies(sample, expected=False)
+    if (share := len(copies) / len(sample)) < _MANY_COPIES:
         return
-    found = f"{len(copies):,} rows ({share:.0%}) look like copies of another's answer"
+    found = f"{share:.0%} of the rows look like copies of another's answer"
     if options.repeats is None and not (table.published or table.is_settled):
-        copy, source = (
-            table.locate(table.cells.index[x[copies.argmin()]]) for x in (copies, sources)
-        )
+        copy, source = (table.locate(sample.index[x[copies.argmin()]]) for x in (copies, sources))
         raise InputError(
             f"{table.name}: {found}, as {copy} does of {source}. An answer that is stored "
             "twice, or once for each skill, would give itself away. Give --repeats merge to make "

@@ -62,6 +62,7 @@ def clean(table: Table, options: Options) -> Table:
     _require_rows(table)
     _drop_unused(table, "time", "order", "score", rows=~is_open)
     _read_text(table, options)
+    parsers: dict[str, Callable[[Table], pd.Series]]
     parsers = {"time": partial(parse_times, options=options), "order": _read_order}
     is_blank = {x: _read_clock(table, x, parsers[x], is_open) for x in parsers if x in table.cells}
     unanswered = replace(table, cells=table.cells[is_open], notes=[], aside=Counter())

@@ -30,7 +30,9 @@ def originals(table: pd.DataFrame, *, expected: bool = False) -> np.ndarray:
         table: Attempts, with each student's in time order.
         expected: The user says that there are copies, so a pattern need not recur.
     """
-    has_problems = "problem" in table and not table["problem"].equals(table.get("skill"))
+    has_problems = "problem" in table and not (
+        "skill" in table and table["problem"].equals(table["skill"])
+    )
     rows = pd.DataFrame(
         {
             "student": _codes(table, "student"),

@@ -150,7 +150,7 @@ def _since_1970(count: pd.Series, step: int) -> pd.Series:
 
 def _are_day_numbers(table: Table, count: pd.Series) -> bool:
     """Durations in milliseconds are as large, but are whole, and spread over decades as days."""
-    return (
+    return bool(
         count.between(*_SPREADSHEET_DAYS).all()
         and count.max() - count.min() < 10 * 365
         and not (count.mod(1).eq(0).all() and columns_of_times(table))
