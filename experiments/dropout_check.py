@@ -15,8 +15,8 @@ import torch_baseline
 import pktjax
 from pktjax.arrays.features import build_features
 from pktjax.arrays.planning import prepare
-from pktjax.evaluation.fitting import LEARNING_RATE
-from pktjax.evaluation.splits import draw_splits, folds_of
+from pktjax.estimators.network import LEARNING_RATE
+from pktjax.evaluation.splits import Protocol
 from pktjax.models import CodeDKT
 from pktjax.models.contract import needs_of
 from pktjax.sweep import Trial, Workers, sweep
@@ -27,7 +27,8 @@ def validation_aucs(
     log: pktjax.Log, table: pd.DataFrame, model: CodeDKT, seeds: range, rate: float
 ) -> pd.DataFrame:
     features = build_features(log, table, needs_of(model), pktjax.FeatureSettings())
-    prepared = prepare(features, folds_of(draw_splits(table, pktjax.Seeds())), seeds=seeds)
+    folds = Protocol("holdout", pktjax.Seeds()).split(log, "", table).folds
+    prepared = prepare(features, folds, seeds=seeds)
     trials = [Trial(model, LEARNING_RATE, rate, fold, seed) for fold, seed in prepared.plans]
     with Workers() as workers:
         ours = {x.trial: x.best_auc for x in sweep(prepared, trials, Stopping(), workers)}

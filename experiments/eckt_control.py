@@ -15,7 +15,7 @@ import pktjax
 from pktjax.arrays.knowledge import code_sha256, kind_of, match_vectors, open_vectors, to_arrays
 from pktjax.cli.options import Data
 from pktjax.cli.startup import run_script, set_up_jax
-from pktjax.evaluation.runs import select
+from pktjax.estimators.runs import select
 from pktjax.report import console, files
 from pktjax.report.progress import showing_progress
 from pktjax.uncertainty import added_auc

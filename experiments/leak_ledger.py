@@ -17,13 +17,14 @@ import pktjax
 from pktjax.arrays.knowledge import kind_of, match_vectors, open_vectors
 from pktjax.cli.options import Overwrite, Reading, Vectors, with_groups
 from pktjax.cli.startup import resumable, run_script, set_up_jax
-from pktjax.evaluation import runs
+from pktjax.estimators import runs
 from pktjax.evaluation.comparing import Comparison
 from pktjax.flaws import FLAWS, WINDOW
 from pktjax.flaws.tables import in_last_window
 from pktjax.progress import Progress
 from pktjax.report import console, files
 from pktjax.report.progress import showing_progress
+from pktjax.tables import joined, keyed
 from pktjax.uncertainty import added_auc
 
 # Fixed in advance, so that nothing is tuned. The learning rate is the default of `fit`.
@@ -127,7 +128,7 @@ def run(
         rows.append(row)
         for flaw, comparison in new.items():
             for name, parts in tables.items():
-                parts.append(runs.keyed(getattr(comparison, name), flaw=flaw, data=row["data"]))
+                parts.append(keyed(getattr(comparison, name), flaw=flaw, data=row["data"]))
             kept = {x: comparison.run[x] for x in ("flaws", "seeds", "settings", "notes")}
             comparisons.append({"flaw": flaw, "data": row["data"], **kept})
         record = runs.record(
@@ -141,7 +142,7 @@ def run(
         )
         record["inputs"] += inputs
         contents = documents(pd.DataFrame(rows), GRID, len(entries) - len(rows))
-        contents |= {f"{name}.csv": runs.joined(parts) for name, parts in tables.items()}
+        contents |= {f"{name}.csv": joined(parts) for name, parts in tables.items()}
         contents["run.json"] = record
         files.write_files({out / name: x for name, x in contents.items()}, True, record)
     return pd.DataFrame(rows)

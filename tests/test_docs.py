@@ -14,8 +14,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import pktjax
+from pktjax.estimators.grid import GRIDS, Grid
 from pktjax.knowledge import is_installed
-from pktjax.sweep.grid import GRIDS, Grid
 from tests.pages import ROOT, blocks, commands, run_page
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -11,9 +11,9 @@ import pandas as pd
 
 import pktjax
 from benchmarking.bench import ASSISTMENTS, PKTJAX, Bench, Row, figure, pair, timed
-from pktjax.evaluation.cross_validation import deal_students
-from pktjax.skills import fit_folds
-from pktjax.skills.answers import answers_of
+from pktjax.arrays.earlier import answers_of
+from pktjax.estimators.bkt import fit_folds
+from pktjax.evaluation.splits import deal_students
 from pktjax.step_study import paper
 
 BASELINE = Path(__file__).with_name("pybkt_baseline.py")
@@ -48,7 +48,7 @@ def long_form(table: pd.DataFrame) -> pd.DataFrame:
 def simulate_like(table: pd.DataFrame, times: int) -> pd.DataFrame:
     """`times` as many students, with the log's lengths and new answers from its fitted BKT."""
     real, rng = long_form(table), np.random.default_rng(0)
-    (fitted,) = fit_folds(table, pktjax.BKT(), [table["student"].unique()])
+    (fitted,) = fit_folds(table, pktjax.BKT(), [np.ones(len(table), bool)])
     truth = fitted.skills.iloc[real["skill_name"]]
     sequence, copies = (real["order_id"] == 0).cumsum(), []
     for copy in range(times):
@@ -61,7 +61,8 @@ def simulate_like(table: pd.DataFrame, times: int) -> pd.DataFrame:
 
 def time_a_pass(table: pd.DataFrame, bench: Bench) -> Row:
     """One pass of EM for one fit, in the step-level study's batch of 10 folds x 4 starts."""
-    fold, training = deal_students(table, paper.FOLDS, paper.SEED, "the log")
+    fold = deal_students(table, paper.FOLDS, paper.SEED, "the log")
+    training = [fold != number for number in range(paper.FOLDS)]
 
     def seconds(iterations: int) -> float:
         model, times = dataclasses.replace(paper.MODEL, max_iterations=iterations, tolerance=0), []

@@ -12,10 +12,10 @@ import numpy as np
 import pktjax
 from pktjax.arrays.features import Features, build_features
 from pktjax.arrays.planning import Fold, prepare
+from pktjax.estimators.grid import Candidate, Grid, load_grid
+from pktjax.estimators.registry import variant_of
 from pktjax.evaluation.splits import draw_splits, folds_of
 from pktjax.models.contract import needs_of
-from pktjax.models.registry import variant_named
-from pktjax.sweep.grid import Candidate, Grid, load_grid
 
 SEED = pktjax.Seeds().weights
 Job = tuple[Features, list[Fold], list[Candidate], Grid]
@@ -23,7 +23,7 @@ Curves = list[tuple[int, Any]]  # each training's fold and validation AUCs
 
 
 def load_job(options: argparse.Namespace) -> Job:
-    log, variant = pktjax.read_log(options.data), variant_named(options.model)
+    log, variant = pktjax.read_log(options.data), variant_of(options.model)
     assignment = options.assignment or log.attempts["assignment"].min()
     table = log.attempts[log.attempts["assignment"] == assignment]
     if options.longest:
@@ -41,8 +41,8 @@ def load_job(options: argparse.Namespace) -> Job:
 
 def run_pktjax(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str, Any]]:
     import jax
-
     from pktjax.evaluation.protocol import tune
+
     from pktjax.sweep import Workers
 
     seconds = []

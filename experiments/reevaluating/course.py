@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 import pktjax
-from pktjax.evaluation.runs import select
+from pktjax.estimators.runs import select
 
 from .paper import LONG, SHORT
 

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import pktjax
+from pktjax.estimators.grid import GRIDS
 from pktjax.flaws import AS_PUBLISHED
-from pktjax.sweep.grid import GRIDS
 
 # Learning rate and dropout are traced, so this grid compiles one program for each model.
 _SMALL = {"embedding": (16,)}

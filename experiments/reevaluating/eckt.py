@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pktjax
 from pktjax import knowledge
 from pktjax.arrays.knowledge import Vectors, match_vectors, open_vectors
-from pktjax.evaluation.runs import select
+from pktjax.estimators.runs import select
 from pktjax.progress import Progress
 
 _SMALL_ENCODER = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from pktjax.evaluation.runs import marked
+from pktjax.tables import marked
 
 from . import course, paper
 from .design import Job

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pktjax
-from pktjax.evaluation import runs
+from pktjax.estimators import runs
 from pktjax.evaluation.splits import FEWEST_STUDENTS
 from pktjax.progress import Progress
 from pktjax.report import files

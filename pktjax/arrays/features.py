@@ -1,7 +1,7 @@
 """What can be worked out from each attempt alone. Nothing here is fitted, so nothing can leak."""
 
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from hashlib import blake2b
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
@@ -56,6 +56,14 @@ class FeatureSettings:
             object.__setattr__(self, "evidence", tuple(self.evidence))
             if unknown := set(self.evidence) - set(COLUMNS):
                 raise InputError(f"Evidence is in {', '.join(COLUMNS)}, not {min(unknown)!r}.")
+
+    def over(self, earlier: Mapping[str, Any]) -> "FeatureSettings":
+        """Where these are the defaults, takes an earlier run's, from `dataclasses.asdict`."""
+        usual, earlier = FeatureSettings(), dict(earlier)
+        paths = {k: x for k, x in vars(self.paths).items() if x != getattr(usual.paths, k)}
+        chosen = {k: x for k, x in vars(self).items() if x != getattr(usual, k)}
+        chosen["paths"] = PathSettings(**earlier.get("paths", {}) | paths)
+        return FeatureSettings(**earlier | chosen)
 
 
 class Features(NamedTuple):

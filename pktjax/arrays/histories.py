@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.segments import first_of_run, spread
+from pktjax.arrays.segments import first_of_run, spread, strictly_earlier
 
 
 class Histories(NamedTuple):
@@ -16,7 +16,7 @@ class Histories(NamedTuple):
     lengths: np.ndarray  # [B]
     source: np.ndarray  # [N] each row's place in the table
     visible: np.ndarray  # [N]
-    weight: np.ndarray  # [N] 1 / the student's attempts, or 0 where a row is only context
+    weight: np.ndarray  # [N] 1, or 0 where a row is only context
 
 
 def windows_of(
@@ -37,8 +37,8 @@ def lay_out(table: pd.DataFrame, context: int | None) -> Histories:
     """
     student, students = pd.factorize(table["student"])
     place = np.arange(len(table))
-    first = first_of_run(student)
-    visible = first_of_run(student, table["moment"].to_numpy()) - first
+    first, end = strictly_earlier(table["moment"].to_numpy(), student)
+    visible = end - first
 
     skipped = np.zeros_like(visible)
     if context is not None:
@@ -57,5 +57,5 @@ def lay_out(table: pd.DataFrame, context: int | None) -> Histories:
         lengths=lengths.astype(np.int32),
         source=source,
         visible=((first + visible)[source] - starts[history]).clip(min=0).astype(np.int32),
-        weight=(is_scored / np.bincount(student)[student[source]]).astype(np.float32),
+        weight=is_scored.astype(np.float32),
     )

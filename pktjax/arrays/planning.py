@@ -19,12 +19,17 @@ _ROWS_WORTH_A_COMPILATION = 2048
 
 
 class Fold(NamedTuple):
-    training: Collection[str]  # students
-    validation: Collection[str]
+    """[N] bool each, over a table's rows. Any row may read its student's earlier ones.
 
-    @property
-    def students(self) -> list[str]:
-        return [*self.training, *self.validation]
+    A student's training rows come before their others. Validation students have no training rows.
+    """
+
+    train: np.ndarray
+    validation: np.ndarray  # choose the epoch and the hyperparameters
+    test: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Fold":
+        return Fold(*(mask[keep] for mask in self))
 
 
 class Prepared(NamedTuple):
@@ -44,26 +49,33 @@ def prepare(
     seeds: Collection[int],
     batch_size: int = 16,
     epochs: int = 100,
-    fit: Callable[[Features, pd.Index], Vocabulary] = fit_vocabulary,
+    fit: Callable[[Features, pd.Index, int], Vocabulary] = lambda x, y, _: fit_vocabulary(x, y),
 ) -> Prepared:
-    """Encodes the students of `folds`, and no others, and shuffles each epoch for each seed."""
-    features = features.of_students({s for fold in folds for s in fold.students})
+    """Encodes the rows that a fold trains or validates on, and shuffles each epoch for each seed.
+
+    `fit` is given a fold's training rows, all the items, and the fold's number.
+    """
+    used = np.any([fold.train | fold.validation for fold in folds], axis=0)
+    features, folds = features.where(used), [fold.where(used) for fold in folds]
     items = pd.Index(sorted(features.item_names().unique()))
-    vocabularies = [fit(features.of_students(fold.training), items) for fold in folds]
+    vocabularies = [fit(features.where(x.train), items, k) for k, x in enumerate(folds)]
     histories = lay_out(features.table, features.settings.context)
-    if features.loss_per == "answer":
-        histories = histories._replace(weight=(histories.weight > 0).astype(np.float32))
     ids = item_ids(features, items)
     data = encode(features, histories, ids, vocabularies, sizes_for(items, vocabularies))
 
+    student = pd.factorize(features.table["student"])[0]
     training, validation = {}, {}
     for number, fold in enumerate(folds):
-        learners, held_out = (np.flatnonzero(histories.students.isin(part)) for part in fold)
+        share = (fold.train | fold.validation) * 1.0
+        if features.loss_per == "student":
+            share /= np.bincount(student, share).clip(min=1)[student]
+        data.weight[number] *= share[histories.source].astype(np.float32)
+        learners, held_out = np.unique(student[fold.train]), np.unique(student[fold.validation])
         for seed in seeds:
             shuffle = np.random.default_rng([seed, number]).permutation
             orders = (shuffle(learners) for _ in range(epochs))
-            training[number, seed] = stack([deal(histories, x, batch_size) for x in orders])
-            validation[number, seed] = deal(histories, held_out, batch_size)
+            training[number, seed] = stack([make_batches(histories, x, batch_size) for x in orders])
+            validation[number, seed] = make_batches(histories, held_out, batch_size)
     plans = {
         key: Plan(*batches)
         for key, *batches in zip(
@@ -77,7 +89,7 @@ def prepare(
     return Prepared(data, plans, capacities_for(np.concatenate(sizes)), items, vocabularies)
 
 
-def deal(histories: Histories, students: np.ndarray, batch_size: int) -> np.ndarray:
+def make_batches(histories: Histories, students: np.ndarray, batch_size: int) -> np.ndarray:
     """[batches, B] The histories of `students`, taken in order, `batch_size` students at a time."""
     counts = histories.per_student
     turn, within = spread(counts[students])

@@ -65,4 +65,7 @@ def plain_function(model: Any) -> Function | None:
 
 def _is_function(model: Any) -> bool:
     # A network may be callable too. Asking `is_network` would import JAX.
-    return callable(model) and not (hasattr(model, "init") and hasattr(model, "apply"))
+    is_network = hasattr(model, "init") and hasattr(model, "apply")
+    return callable(model) and not (
+        is_network or hasattr(model, "get_params") or hasattr(model, "fit_jobs")
+    )

@@ -21,16 +21,17 @@ from pktjax.arrays.vocabulary import fit_vocabulary
 from pktjax.auditing.material import Material, invent, sample
 from pktjax.auditing.subject import Function
 from pktjax.errors import InputError
+from pktjax.estimators.fitting import FittedModel, fit
+from pktjax.estimators.grid import Grid
+from pktjax.estimators.network import Network
+from pktjax.estimators.predicting import predict
+from pktjax.estimators.registry import MODELS, estimator_of, variant_of
+from pktjax.estimators.saving import load_model
 from pktjax.evaluation.comparing import compare
-from pktjax.evaluation.fitting import FittedModel, fit, known_names
-from pktjax.evaluation.predicting import predict
 from pktjax.flaws import Switches
-from pktjax.models.contract import Model, Params, is_network, needs_of, trainable
-from pktjax.models.registry import MODELS, built_in_name, variant_of
-from pktjax.reading import Data, Log, read_own_table
+from pktjax.models.contract import Model, Params, needs_of, trainable
+from pktjax.reading import Data, Log, Options, read_own_table
 from pktjax.reading.ordering import rank_in_time
-from pktjax.report.saved_model import load_model
-from pktjax.sweep.grid import Grid
 
 _VECTOR_WIDTH = 768
 _GRID = Grid(learning_rate=[0.008], settings={"embedding": [8], "hidden": [16]}, max_epochs=3)
@@ -38,21 +39,19 @@ _WINDOW = 20  # of the flaws that have one; many histories are longer, and many 
 
 
 def open_model(model: Any) -> Any:
-    """A `FittedModel`, or a model object."""
+    """A `FittedModel`, or an `Estimator`."""
     if isinstance(model, os.PathLike) or (
         isinstance(model, str) and model not in MODELS and Path(model).expanduser().is_dir()
     ):
         return load_model(model)
     if isinstance(model, str):
-        return variant_of(model).model
-    if isinstance(model, FittedModel) or is_network(model) or built_in_name(model):
-        return model
-    raise InputError(f"A {type(model).__name__} is neither a function of a table nor a model.")
+        return variant_of(model).estimator
+    return model if isinstance(model, FittedModel) else estimator_of(model)
 
 
 def material_for(model: Any, data: Data | None, rng: np.random.Generator) -> Material:
     """Attempts with the columns that the model reads."""
-    needs = needs_of(model.model if isinstance(model, FittedModel) else model)
+    needs = getattr(model, "estimator", model).inputs
     material = _attempts_for(model, data, rng)
     return material.with_columns(named(COLUMN, needs), named(KNOWN, needs), rng)
 
@@ -63,29 +62,35 @@ def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> Ma
         return invent(rng) if data is None else sample(data, rng)
     if data is not None:
         return sample(data, rng, [] if model.pooled else list(model.predictors))
-    assignment, predictor = next(iter(model.predictors.items()))
-    material = invent(rng, known_names(predictor)[:6], assignment)
+    assignment = next(iter(model.predictors))
+    names = next(iter(model.known(assignment).values()), ["p1", "p2"])
+    material = invent(rng, names[:6], assignment)
     return material._replace(attempts=material.attempts.assign(skill=pd.col("problem")))
 
 
 def function_of(model: Any, table: pd.DataFrame, seed: int) -> Function:
     """Fits whatever `model` still needs to `table`, which is also the largest to expect."""
-    if is_network(model):
-        return _with_random_weights(model, table, seed)
+    if isinstance(model, Network):
+        return _with_random_weights(model.network, table, seed)
     log = read_own_table(table)
     fitted = model if isinstance(model, FittedModel) else fit(log, model)
     return partial(_through_predict, fitted, table, log)
 
 
-def through_compare(model: Any, flaws: str | Iterable[str]) -> Function:
+def through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> Function:
     """`compare` as a pipeline. A leak shows after a few epochs of a tiny model."""
-    subject, asked = variant_of(model).model, Switches.named(flaws)
+    subject, asked = variant_of(model).estimator, Switches.named(flaws)
     if idle := next(asked.idle(asked.reaching([subject], _GRID)), None):
         raise InputError(idle)
 
+    options: dict[str, Any] = {"protocol": protocol}
+
     def pipeline(table: pd.DataFrame) -> pd.DataFrame:
-        has_vectors = "knowledge" in needs_of(subject) and "code" in table
-        vectors = _vectors(table, _VECTOR_WIDTH) if has_vectors else None
+        if protocol == "time":  # the first table's, so that no edit moves it
+            clock = table["time" if "time" in table else "order"]
+            options.setdefault("split_at", clock.quantile(0.6, interpolation="lower"))
+        has_vectors = "knowledge" in subject.inputs and "code" in table
+        vectors = stand_in_vectors(table, _VECTOR_WIDTH) if has_vectors else None
         return compare(
             read_own_table(table),
             [model],
@@ -94,6 +99,7 @@ def through_compare(model: Any, flaws: str | Iterable[str]) -> Function:
             flaws=asked.on,
             window=_WINDOW,
             intervals=False,
+            **options,
         ).predictions
 
     return pipeline
@@ -104,7 +110,7 @@ def _with_random_weights(model: Model, first: pd.DataFrame, seed: int) -> Functi
 
     def features_of(table: pd.DataFrame, settings: FeatureSettings) -> Features:
         log = _as_log(table, first_log)
-        vectors = _vectors(table, _VECTOR_WIDTH) if "knowledge" in needs else None
+        vectors = stand_in_vectors(table, _VECTOR_WIDTH) if "knowledge" in needs else None
         return build_features(log, log.attempts, needs, settings, vectors)
 
     known = features_of(first, FeatureSettings())
@@ -180,12 +186,13 @@ def _through_predict(
         order=place,
     )
     whole = pd.concat([table, filler], ignore_index=True)
-    vectors = _vectors(whole, fitted.knowledge_width) if fitted.knowledge_width else None
-    predictions = predict(fitted, _as_log(whole, like), vectors=vectors)
+    vectors = stand_in_vectors(whole, fitted.knowledge_width) if fitted.knowledge_width else None
+    log = dataclasses.replace(_as_log(whole, like), options=Options(**fitted.reading))
+    predictions = predict(fitted, log, vectors=vectors, allow_unseen=True)
     return predictions.table["p_correct"].to_numpy()[: len(table)]
 
 
-def _vectors(table: pd.DataFrame, width: int) -> dict[str, np.ndarray]:
+def stand_in_vectors(table: pd.DataFrame, width: int) -> dict[str, np.ndarray]:
     """Stand-ins for knowledge vectors: random, and a function of the code alone."""
     keys = [*map(code_sha256, table["code"].unique())]
     vectors = [np.random.default_rng(int(key, 16)).normal(0, width**-0.5, width) for key in keys]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import pktjax
-from pktjax.cli.options import Overwrite, Reading, with_groups
+from pktjax.cli.options import Overwrite, Protocol, Reading, with_groups
 from pktjax.cli.startup import set_up_jax
 from pktjax.errors import InputError
 
@@ -43,6 +43,7 @@ def audit(
     flaw: Annotated[
         list[str] | None, Option(help="Switch this flaw on in pktjax's --pipeline. Repeatable.")
     ] = None,
+    protocol: Protocol = "holdout",
     skip: Annotated[
         list[str] | None, Option(metavar="CHECK", help="Leave this check out. Repeatable.")
     ] = None,
@@ -67,8 +68,11 @@ def audit(
         raise InputError("Name what to audit with --model, --saved or --pipeline.")
     if pipeline and (model or saved or figure or longest is not None):
         raise InputError("--pipeline cannot go with --model, --saved, --figure or --longest.")
-    if flaw and not pipeline:
-        raise InputError("--flaw is for --pipeline. A model's is in its name: code-dkt+axis=time.")
+    if (flaw or protocol != "holdout") and not pipeline:
+        raise InputError(
+            "--flaw and --protocol are for --pipeline. A model's flaw is in its name: "
+            "code-dkt+axis=time."
+        )
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{figure}: end the figure's name in .png, .pdf or .svg.")
     files.check_writable([figure.expanduser()] if figure else [], overwrite, data)
@@ -81,7 +85,7 @@ def audit(
         if saved or plain_function(pipeline or model) is None:
             set_up_jax()
         if pipeline:
-            report = _of_pipeline(pipeline, log, flaw or [], options)
+            report = _of_pipeline(pipeline, log, flaw or [], options | {"protocol": protocol})
         else:
             name = str(saved or model)
             subject = pktjax.load_model(saved, model) if saved else model

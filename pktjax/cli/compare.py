@@ -12,6 +12,7 @@ from pktjax.cli.options import (
     Data,
     Hosts,
     Overwrite,
+    Protocol,
     Reading,
     Training,
     with_groups,
@@ -28,6 +29,10 @@ def compare(
     hosts: Hosts,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     models: Annotated[str, Option(help=f"Joined by commas: {MODEL_HELP}")] = "dkt,code-dkt",
+    protocol: Protocol = "holdout",
+    split_at: Annotated[
+        str | None, Option(metavar="TIME", help="For --protocol time, such as 2024-03-01.")
+    ] = None,
     grid: Annotated[str, Option(help="quick, paper, fixed, or a TOML file.")] = "quick",
     splits: Annotated[Path | None, Option(help="Your own splits, as in splits.csv.")] = None,
     test: Annotated[
@@ -49,13 +54,13 @@ def compare(
 
     If it is stopped or killed, the same command resumes.
     """
+    from pktjax.estimators.grid import load_grid
     from pktjax.evaluation.splits import papers_seeds
     from pktjax.report import console, files
     from pktjax.report.progress import showing_progress
-    from pktjax.sweep.grid import load_grid
 
-    if test and splits:
-        raise InputError("--test and --splits each say who is tested. Give one.")
+    if test and (splits or protocol != "holdout"):
+        raise InputError("--test, --splits and --protocol each say who is tested. Give one.")
     with hosts.joined() as is_first, ExitStack() as holding:
         kept = None
         if is_first:
@@ -67,6 +72,8 @@ def compare(
             comparison = pktjax.compare(
                 log,
                 models,
+                protocol=protocol,
+                split_at=split_at,
                 grid=searched,
                 splits=splits,
                 validation_only=validation_only,

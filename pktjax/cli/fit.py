@@ -39,16 +39,18 @@ def fit(
     """Train one model for each assignment, and save them together."""
     import pandas as pd
 
+    from pktjax.estimators.registry import variant_of
+    from pktjax.estimators.saving import check_savable
     from pktjax.report import console, files
     from pktjax.report.progress import showing_progress
 
     files.check_writable(files.model_files(out), overwrite, data)
     tuned = files.read_settings(settings) if settings else None
-    log = reading.read(data)
     set_up_jax()
+    check_savable(variant_of(model).estimator)
     with showing_progress() as progress:
         fitted = pktjax.fit(
-            log,
+            data,
             model,
             epochs=epochs,
             forget=forget,
@@ -57,6 +59,7 @@ def fit(
             dropout=dropout,
             batch_size=batch_size,
             progress=progress,
+            reading=reading.keywords(),
             **training.arguments(pktjax.Seeds()),
         )
     pktjax.save_model(fitted, out, overwrite=overwrite)

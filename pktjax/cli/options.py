@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -19,7 +19,7 @@ import pktjax
 from pktjax.errors import InputError
 
 if TYPE_CHECKING:
-    from pktjax.evaluation.splits import Seeds
+    from pktjax.estimators.runs import Seeds
     from pktjax.reading import Log
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder or a zip of attempts.")]
@@ -28,6 +28,10 @@ Assignments = Annotated[
 ]
 Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that pktjax wrote.")]
+Protocol = Annotated[
+    Literal["holdout", "all-students", "time"],
+    Option(help="Test on a fifth of the students, on each student once, or after a time."),
+]
 
 MODEL_HELP = (
     "dkt, code-dkt, eckt, eckt-code, simplekt, evidence-kt, bkt, item-mean, pfa, best-lr, "
@@ -103,29 +107,16 @@ class Reading:
         _reading("--trust-ties", help="Flaw: trust the file's order among equal times."),
     ] = None
 
-    def read(
-        self, data: Path, test: Path | None = None, *, usual: Mapping[str, Any] | None = None
-    ) -> "Log":
-        """`usual` holds keywords of `read_log`, for whatever the command line leaves open."""
-        return pktjax.read_log(data, test=test, **self.keywords(usual))
+    def read(self, data: Path, test: Path | None = None) -> "Log":
+        return pktjax.read_log(data, test=test, **self.keywords())
 
-    def keywords(self, usual: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The keywords of `read_log` that were given, over the `usual` ones."""
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of `read_log` that were given."""
         given = {name: x for name, x in vars(self).items() if x is not None and x != []}
-        columns = column_map(given.pop("column", None), "student=UserID")
+        given["columns"] = column_map(given.pop("column", None), "student=UserID")
         if given.pop("file_order", None):
             given["order"] = "file"
-        usual = dict(usual or {})
-        usual_columns = dict(usual.get("columns") or {})
-        # An option also replaces the other answers to its question.
-        if self.rows_in_order or self.keep_ties or self.trust_ties or self.file_order:
-            usual |= {"rows_in_order": False, "keep_ties": False, "trust_ties": False}
-            usual["order"] = "time"
-        if "max_score" in columns:
-            usual.pop("full_mark", None)
-        if self.full_mark is not None:
-            usual_columns.pop("max_score", None)
-        return usual | given | {"columns": usual_columns | columns}
+        return given
 
 
 @dataclasses.dataclass
@@ -134,6 +125,10 @@ class Training:
     pool: Annotated[bool, _training("--pool", help="Treat all assignments as one.")] = False
     context: Annotated[
         int | None, _training(help="The most earlier attempts that a prediction reads.")
+    ] = None
+    index: Annotated[
+        Literal["problem", "skill"] | None,
+        _training(help="What a network's items are.", show_default="skill, if there is no code"),
     ] = None
     loss_per: Annotated[
         Literal["student", "answer"] | None,
@@ -170,7 +165,9 @@ class Training:
             "assignments": self.assignment,
             "pool": self.pool,
             "seeds": pktjax.Seeds(self.split_seed, self.fold_seed, weight_seed),
-            "features": pktjax.FeatureSettings(paths, self.context, loss_per=self.loss_per),
+            "features": pktjax.FeatureSettings(
+                paths, self.context, self.index, loss_per=self.loss_per
+            ),
             "vectors": self.vectors,
             "memory": None if self.memory is None else self.memory * 1e9,
             "precision": "bfloat16" if self.bfloat16 else "float32",

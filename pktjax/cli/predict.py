@@ -26,6 +26,9 @@ def predict(
     assignment: Assignments = None,
     vectors: Vectors = None,
     model: Annotated[str | None, Option(help="module:name, if MODEL holds your own.")] = None,
+    allow_unseen: Annotated[
+        bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict every attempt from that student's earlier attempts alone."""
@@ -33,12 +36,17 @@ def predict(
     from pktjax.report.progress import showing_progress
 
     files.check_writable(files.prediction_files(out), overwrite, data, vectors)
-    log = reading.read(data)
     set_up_jax()
     fitted = pktjax.load_model(saved, model)
     with showing_progress() as progress:
         predictions = pktjax.predict(
-            fitted, log, assignments=assignment, vectors=vectors, progress=progress
+            fitted,
+            data,
+            assignments=assignment,
+            vectors=vectors,
+            allow_unseen=allow_unseen,
+            progress=progress,
+            reading=reading.keywords(),
         )
     files.save_predictions(predictions, out, overwrite=overwrite)
     count, remarks = len(predictions.table), console.remarks(predictions.run)

@@ -1,34 +1,44 @@
 """`compare`: the controlled protocol for several models, on each assignment of a log."""
 
 import dataclasses
-import itertools
 import os
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features, FeatureSettings, build_features
+from pktjax.arrays.features import FeatureSettings, build_features
 from pktjax.arrays.knowledge import Vectors
 from pktjax.errors import InputError
-from pktjax.evaluation import runs
-from pktjax.evaluation.direct import learn_directly
-from pktjax.evaluation.learning import learn
-from pktjax.evaluation.protocol import count_trainings
-from pktjax.evaluation.scoring import metrics_of, predict_folds, remarks_on
-from pktjax.evaluation.splits import TEST, GivenSplits, Seeds, folds_of, papers_seeds, split_each
-from pktjax.evaluation.statistics import FIGURES, Statistics, statistics_of
+from pktjax.estimators import runs
+from pktjax.estimators.fitting import settings_of
+from pktjax.estimators.grid import AnyGrid, Grid, load_grid
+from pktjax.estimators.interface import Task
+from pktjax.estimators.registry import MODELS, AnyModel, Variant, built_in_name, variant_of
+from pktjax.estimators.runs import Seeds
+from pktjax.evaluation.scoring import Contest
+from pktjax.evaluation.splits import (
+    GivenSplits,
+    Protocol,
+    ProtocolName,
+    Split,
+    TooSmall,
+    papers_seeds,
+)
+from pktjax.evaluation.statistics import FIGURES, POOLED_FROM, Statistics, statistics_of
 from pktjax.evaluation.verdict import listed
 from pktjax.flaws import WINDOW, Switches
-from pktjax.models.contract import flaws_of, is_network, needs_of
 from pktjax.models.products import Precision
-from pktjax.models.registry import MODELS, AnyModel, Variant, settings_of, variant_of
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, read_log
-from pktjax.skills.checks import check_named_skills, doubts_about
+from pktjax.reading.log import TEST
+from pktjax.simulation import simulate_course
 from pktjax.sweep import Workers
-from pktjax.sweep.grid import AnyGrid, Grid, load_grid
+from pktjax.tables import MARKS, joined, keyed, marked
 from pktjax.uncertainty import REPLICATES, SEED
 
 
@@ -55,32 +65,22 @@ class Comparison:
         names = [f"{model} on {assignment}" for assignment, model in lost[keys].to_numpy()]
         caution = "Folds that diverged are left out, which may flatter a model: {}."
         cautions = [caution.format(listed(names))] if names else []
-        if self.run["in_file_order"]:
-            cautions.append("The log has no time or order, so its rows are taken as oldest first.")
-        if own := [x for x in self.run["settings"]["models"] if x.partition("+")[0] not in MODELS]:
+        if own := self.run["unaudited"]:
             cautions.append(
                 f"`compare` does not check whether {listed(own)} reads the future. "
                 "`pktjax audit` does."
             )
-        return statistics_of(self.predictions, cautions=cautions)
-
-
-class _Result(NamedTuple):
-    """One model on one assignment."""
-
-    assignment: str
-    model: str
-    tables: list[pd.DataFrame]  # its part of metrics, predictions, trainings, curves, parameters
-    winner: dict[str, Any] | None
-    flaws: list[str]
+        return statistics_of(self.predictions, cautions=cautions, findings=self.run["findings"])
 
 
 def compare(
     data: Data,
-    models: str | AnyModel | Sequence[str | AnyModel] = ("dkt", "code-dkt"),
+    models: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] = ("dkt", "code-dkt"),
     *,
     assignments: str | Sequence[str] | None = None,
     pool: bool = False,
+    protocol: ProtocolName = "holdout",
+    split_at: str | float | datetime | None = None,
     grid: AnyGrid = "quick",
     seeds: Seeds | None = None,
     splits: pd.DataFrame | str | os.PathLike[str] | None = None,
@@ -96,15 +96,17 @@ def compare(
     intervals: bool = True,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Tunes each model on fold 0, trains it on every fold, and scores it on the test students.
+    """Tunes each model, trains it on every fold, and scores it on the test rows.
 
-    With no flaw on, a test prediction depends on the students outside the test set, and on that
-    student's strictly earlier attempts. No test student bears on a vocabulary, weight or setting.
+    With no flaw on, a prediction depends on its fold's training and validation rows, and on that
+    student's strictly earlier attempts. No test row bears on a vocabulary, weight or setting.
 
     Args:
         data: A path, a DataFrame, or a `Log` from `read_log`.
-        models: Names such as "code-dkt+w0", or model objects.
+        models: Names such as "code-dkt+w0", or model objects, or a dictionary of them by name.
         pool: Treats the assignments as one, so that histories run across them.
+        protocol: "holdout" tests on a fifth of the students. "all-students" tests each student
+            once. "time" trains on what came before `split_at`, and tests on the rest.
         grid: "quick", "paper", "fixed", a TOML file, its entries as a dictionary, or a `Grid`.
             With `runs`, as in "fixed", runs on all the training students replace the folds.
         seeds: By default the paper's, whose weight seed is 0 for a grid with `runs`.
@@ -121,70 +123,79 @@ def compare(
         resume: A folder that keeps each training as it finishes, for the same call to reuse.
         intervals: If false, `metrics` has only AUCs, and `statistics` waits until it is asked for.
     """
-    grid, features, progress = (
-        load_grid(grid),
-        features or FeatureSettings(),
-        progress or Progress(),
-    )
-    seeds, variants = seeds or papers_seeds(grid), _variants(models, grid)
-    if validation_only and grid.runs:
-        raise InputError("A grid with `runs` has no validation students for --validation-only.")
-    notes = runs.Notes(progress)
+    grid, progress = load_grid(grid), progress or Progress()
+    features, seeds = features or FeatureSettings(), seeds or papers_seeds(grid)
+    variants, notes = _variants(models, grid), runs.Notes(progress)
     asked = Switches.named(flaws, window)
-    switches = asked.reaching([variant.model for variant in variants], grid)
+    switches = asked.reaching([variant.estimator for variant in variants], grid)
     switches.check(validation_only, features.context)
     notes.say(*asked.idle(switches))
     if test is not None:
-        if isinstance(data, Log) or splits is not None:
-            raise InputError("`test` goes with neither `splits` nor a Log: see read_log(test=).")
+        if isinstance(data, Log) or splits is not None or protocol != "holdout":
+            raise InputError(
+                "`test` takes no `splits`, other protocol or Log: see read_log(test=)."
+            )
         data = read_log(data, test=test)
+    given = None if splits is None else GivenSplits(splits)
+    plan = Protocol(protocol, seeds, given, split_at, validation_only, validates=not grid.runs)
     log = runs.open_log(data, notes, switches.log)
-    if splits is None and log.splits is not None:
-        splits, tested = log.splits, log.splits["split"].eq(TEST).sum()
+    if splits is None and log.splits is not None and protocol == "holdout":
+        plan = dataclasses.replace(plan, given=GivenSplits(log.splits))
+        tested = log.splits["split"].eq(TEST).sum()
         notes.say(f"The data's own split is used, with {tested:,} test students.")
     for variant in variants:
-        check_named_skills(variant.model, log)
-    table = runs.select(log, assignments, pool)
-    given = None if splits is None else GivenSplits(splits)
-    split_of = split_each(log, table, seeds, given, validation_only, notes)
-    split_table = pd.concat(split_of, names=["assignment"]).reset_index()
-
-    used = split_table[split_table["split"] != TEST] if validation_only else split_table
-    used_students = pd.MultiIndex.from_frame(used[["assignment", "student"]])
-    table = table[pd.MultiIndex.from_frame(table[[runs.GROUP, "student"]]).isin(used_students)]
-    needs = {need for variant in variants for need in needs_of(variant.model)}
+        variant.estimator.check(log)
+    table, split_of = _split_each(log, runs.select(log, assignments, pool), plan, notes)
+    needs = {need for variant in variants for need in variant.estimator.inputs}
     built = build_features(log, table, needs, features, vectors)
     notes.say(*built.notes)
 
+    run_seeds = [(seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
     with Workers(memory=memory, precision=precision, resume=resume, progress=progress) as workers:
-        for split, variant in itertools.product(split_of.values(), variants):
-            progress.expect(_trainings(variant, grid, len(folds_of(split)), workers))
-        evaluate = partial(
-            _evaluate, log, built, grid, seeds, switches, not validation_only, workers, notes
+        contests = {}
+        for name, split in split_of.items():
+            own = built.where(built.table[runs.GROUP] == name)
+            for variant in variants:
+                label, inputs = f"{name} {variant.name}", variant.estimator.inputs
+                task = Task(own.only(inputs), split.folds, run_seeds, workers, label)
+                contests[name, variant.name] = Contest(task, variant, grid, plan, switches)
+        progress.expect(sum(contest.count_jobs() for contest in contests.values()))
+        programs = max(len({x.model for x in each.candidates}) for each in contests.values())
+        results = runs.side_by_side(
+            [partial(x.run, notes) for x in contests.values()], workers, programs
         )
-        jobs = [partial(evaluate, name, split_of[name], v) for name in split_of for v in variants]
-        results = runs.side_by_side(jobs, workers, max(len(grid.models(x)) for x in variants))
 
-    metrics, predictions, trainings, curves, parameters = map(
-        runs.joined, zip(*(result.tables for result in results), strict=True)
-    )
-    settings = {
-        variant.name: {
-            x.assignment: x.winner for x in results if x.model == variant.name and x.winner
-        }
-        for variant in variants
+    parts, used_flaws = [], set[str]()
+    settings: dict[str, dict[str, dict[str, Any]]] = {variant.name: {} for variant in variants}
+    encoding = {
+        "reading": dataclasses.asdict(log.options),
+        "features": dataclasses.asdict(features),
     }
+    for ((name, model), contest), (winner, tables) in zip(contests.items(), results, strict=True):
+        used_flaws.update(own_flaws := [*log.flaws, *contest.flaws])
+        if pool and table["assignment"].nunique() > 1:
+            tables[1] = tables[1].rename(columns={"assignment": POOLED_FROM})
+        named = (keyed(x, assignment=name, model=model) for x in tables)
+        parts.append([marked(x, log.simulated, own_flaws, log.findings) for x in named])
+        # What won with a switch on is not handed to `fit`, so no saved model comes of it.
+        if winner and not contest.switches.on:
+            settings[model][name] = settings_of(winner) | encoding
+    metrics, predictions, trainings, curves, parameters = map(joined, zip(*parts, strict=True))
     run = runs.record(
         log,
-        (flaw for result in results for flaw in result.flaws),
+        used_flaws,
         notes,
         command="compare",
-        in_file_order=not {"time", "order"} & {*table},
+        unaudited=[
+            x.name for x in variants if not (built_in_name(x.estimator) or x.estimator.is_causal)
+        ],
         seeds=dataclasses.asdict(seeds),
         settings={
             "models": [variant.name for variant in variants],
             "assignments": list(split_of),
             "pool": pool,
+            "protocol": protocol,
+            "split_at": None if split_at is None else str(split_at),
             "grid": dataclasses.asdict(grid),
             "validation_only": validation_only,
             "precision": precision,
@@ -194,9 +205,10 @@ def compare(
         },
     )
     run["inputs"] += [*built.inputs, *(given.inputs if given else ())]
-    split_table = runs.marked(split_table, log.simulated, ())
+    students = pd.concat({name: x.students for name, x in split_of.items()}, names=["assignment"])
     if validation_only:
         predictions["scored_on"] = "validation"
+    split_table = marked(students.reset_index(), log.simulated, ())
     comparison = Comparison(
         metrics, predictions, split_table, trainings, curves, parameters, settings, run
     )
@@ -205,76 +217,58 @@ def compare(
     return comparison
 
 
+def demo(*, students: int = 100, progress: Progress | None = None) -> Comparison:
+    """Compares DKT and Code-DKT, with the `quick` grid, on one simulated assignment."""
+    with tempfile.TemporaryDirectory(prefix="simulated-course-") as folder:
+        course = simulate_course(folder, students=students, assignments=1)
+        return compare(course, ["dkt", "code-dkt"], progress=progress)
+
+
+def _split_each(
+    log: Log, table: pd.DataFrame, protocol: Protocol, notes: runs.Notes
+) -> tuple[pd.DataFrame, dict[str, Split]]:
+    """The rows that any fold reads, and the split of each assignment that can have one."""
+    split_of, is_read, reason = {}, np.zeros(len(table), bool), ""
+    for name, rows in sorted(table.groupby(runs.GROUP).indices.items()):
+        try:
+            students, folds = protocol.split(log, str(name), table.iloc[rows])
+        except TooSmall as error:
+            reason = f"Assignment {name!r} is left out, with its {len(rows):,} attempts: {error}."
+            notes.say(reason)
+            continue
+        is_read[rows] = own = ~(folds[0].test & protocol.validation_only)
+        split_of[str(name)] = Split(students, [fold.where(own) for fold in folds])
+    if not split_of:
+        raise InputError(f"{log.name}: has no assignment that can be split. {reason}")
+    return table[is_read], split_of
+
+
 def _with_figures(metrics: pd.DataFrame, statistics: Statistics, is_empty: bool) -> pd.DataFrame:
-    keys = ["assignment", "model"]
-    figures = statistics.headline.set_index(keys)[list(FIGURES)].astype(float)
+    """Where assignments are pooled, each also gets a row, with the figures that are its own."""
+    keys, headline = ["assignment", "model"], statistics.headline
+    within = headline[~headline["assignment"].isin(metrics["assignment"])]
+    sizes = {"students": "scored_students", "attempts": "scored_attempts"}
+    if len(within):
+        shared = metrics.filter(["model", "folds", *MARKS])
+        metrics = joined([metrics, within[[*keys, *sizes]].rename(columns=sizes).merge(shared)])
+    figures = headline.set_index(keys)[list(FIGURES)].astype(float)
     figures = figures[:0] if is_empty else figures
     return (
         metrics[keys].join(figures, on=keys).join(metrics.drop(columns=[*keys, "auc", "auc_std"]))
     )
 
 
-def _variants(models: str | AnyModel | Sequence[str | AnyModel], grid: Grid) -> list[Variant]:
-    named = [x for x in models.split(",") if x.strip()] if isinstance(models, str) else models
-    variants = [variant_of(x) for x in (named if isinstance(named, Iterable) else [named])]
+def _variants(models: Any, grid: Grid) -> list[Variant]:
+    if isinstance(models, Mapping):
+        variants = [variant_of(x)._replace(name=str(name)) for name, x in models.items()]
+    else:
+        named = [x for x in models.split(",") if x.strip()] if isinstance(models, str) else models
+        is_one = hasattr(named, "get_params") or not isinstance(named, Iterable)
+        variants = [*map(variant_of, [named] if is_one else named)]
     names = [variant.name for variant in variants]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name at least one model, and each only once, not {names}.")
-    every_model = *MODELS.values(), *(variant.model for variant in variants)
-    if unknown := grid.settings.keys() - {x for model in every_model for x in settings_of(model)}:
+    every = *MODELS.values(), *(x for variant in variants for x in grid.candidates(variant))
+    if unknown := grid.settings.keys() - {name for x in every for name in x.hyperparameters()}:
         raise InputError(f"The grid varies {min(unknown)!r}, which is no setting of any model.")
-    for variant in variants:
-        grid.models(variant)  # refuses a bad value now, not after reading the log
     return variants
-
-
-def _trainings(variant: Variant, grid: Grid, folds: int, workers: Workers) -> int:
-    if not is_network(variant.model):
-        return 1
-    candidates = len(grid.candidates(variant))
-    return grid.runs or count_trainings(candidates, folds, workers)
-
-
-def _evaluate(
-    log: Log,
-    features: Features,
-    grid: Grid,
-    seeds: Seeds,
-    switches: Switches,
-    on_test: bool,
-    workers: Workers,
-    notes: runs.Notes,
-    assignment: str,
-    splits: pd.Series,
-    variant: Variant,
-) -> _Result:
-    label, folds = f"{assignment} {variant.name}", folds_of(splits)
-    features = features.where(features.table[runs.GROUP] == assignment).only(
-        needs_of(variant.model)
-    )
-    switches = switches.reaching([variant.model], grid)
-    variant = switches.variant(variant)
-    if is_network(variant.model):
-        learned = learn(features, folds, variant, grid, seeds.weights, workers, label, switches)
-    else:
-        learned = learn_directly(features, folds, variant, grid, workers, label, switches)
-
-    test_students = splits.index[splits == TEST]
-    students = {k: test_students if on_test else folds[k].validation for k in learned.predictors}
-    predictions = predict_folds(learned, features, students, switches)
-    metrics = metrics_of(learned, predictions, on_test)
-    parameters = pd.DataFrame() if learned.parameters is None else learned.parameters
-    notes.say(
-        *(f"{label}: {x}" for x in (*remarks_on(metrics, on_test), *doubts_about(parameters)))
-    )
-
-    # A grid can switch a flaw on too, and even a flawed loser has taken part in the choice.
-    of_models = (flaw for model in grid.models(variant) for flaw in flaws_of(model))
-    flaws = [*log.flaws, *switches.on, *of_models]
-    tables = pd.DataFrame([metrics]), predictions, learned.trainings, learned.curves, parameters
-    named = [runs.keyed(x, assignment=assignment, model=variant.name) for x in tables]
-    marked = [runs.marked(x, log.simulated, flaws) for x in named]
-    schedule = {x: getattr(grid, x) for x in ("batch_size", "max_epochs", "patience", "least_gain")}
-    # What won with a switch on is not handed to `fit`, so no saved model comes of it.
-    for_fit = None if learned.winner is None or switches.on else learned.winner | schedule
-    return _Result(assignment, variant.name, marked, for_fit, flaws)

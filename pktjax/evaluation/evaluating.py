@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pktjax.evaluation.given_predictions import Sources, read_predictions
-from pktjax.evaluation.marks import Marks
 from pktjax.evaluation.statistics import Statistics, check_bootstrap, statistics_of
+from pktjax.reading import FINDINGS
+from pktjax.tables import Marks
 from pktjax.uncertainty import REPLICATES, SEED
 
 
@@ -49,13 +50,14 @@ def evaluate(
     run = {
         "simulated": marks.simulated,
         "flaws": marks.every_flaw,
+        "findings": {name: FINDINGS.get(name, name) for name in marks.findings},
         "inputs": given.inputs,
         "command": "evaluate",
         "seeds": {"bootstrap": seed},
         "settings": {
             "models": list(given.predictions["model"].unique()),
             "columns": dict(columns or {}),
-            "validation_only": marks.validation,
+            "validation_only": "validation" in marks.scored_on,
             "replicates": replicates,
         },
         "notes": given.notes,

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pktjax.cells import as_cell
 from pktjax.errors import InputError
+from pktjax.evaluation.statistics import POOLED_FROM
 from pktjax.evaluation.verdict import listed
 from pktjax.reading.numbers import parse_numbers, value_text, without_zero_decimals
 from pktjax.reading.options import Options
@@ -17,15 +18,22 @@ from pktjax.reading.outcomes import read_flags
 from pktjax.reading.sorting import sort_order
 from pktjax.reading.source import open_source
 from pktjax.reading.table import Table, as_text, on_distinct, plain, shorten
+from pktjax.tables import MARKS
 
 Source = pd.DataFrame | str | os.PathLike[str]
 Sources = Source | Sequence[Source] | Mapping[str, Source]
 
 REQUIRED = ("student", "correct", "p_correct")
-OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt")
-_MARKS = ("data", "flaws", "scored_on")  # which `compare` writes
-_IDLE = ("unseen", "skill", "mastery_before", "mastery_after")  # as it does these
-_NAMES = ("student", "model", "assignment", "fold", "problem", "row")
+OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt", POOLED_FROM)
+_IDLE = (
+    "unseen",
+    "position",
+    "identified",
+    "skill",
+    "mastery_before",
+    "mastery_after",
+)  # which `compare` writes
+_NAMES = (POOLED_FROM, "student", "model", "assignment", "fold", "problem", "row")
 _ATTEMPT = ["assignment", "row"]
 
 
@@ -92,7 +100,7 @@ def _named(sources: Sources) -> list[tuple[str, Source, bool]]:
 
 def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
     mapped = {plain(label) for label in columns.values()}
-    labels = {x: table.find(x) for x in (*REQUIRED, *OPTIONAL, *_MARKS) if x not in columns}
+    labels = {x: table.find(x) for x in (*REQUIRED, *OPTIONAL, *MARKS) if x not in columns}
     found = {name: x for name, x in labels.items() if x and plain(x) not in mapped} | dict(columns)
     for name in REQUIRED:
         if name not in found:
@@ -101,11 +109,16 @@ def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
     unused = table.cells.loc[:, [bool(x) and plain(x) not in used for x in table.cells]]
     if names := [*map(shorten, unused.columns)]:
         table.notes.append(f"{table.name}: these columns are not used: {listed(names)}.")
+    is_own = all(map(table.find, ("unseen", "position")))  # and may predict unanswered rows
     table.select(found, extras=False)
+    if is_own:
+        is_open = table.text("correct").eq("")
+        table.notes += [f"{is_open.sum():,} rows have no answer to score."] * bool(is_open.any())
+        table.cells = table.cells[~is_open]
     if table.cells.empty:
         raise InputError(f"{table.name}: has no predictions.")
 
-    read = {name: table.text(name) for name in _MARKS if name in found}
+    read = {name: table.text(name) for name in MARKS if name in found}
     for name in (x for x in _NAMES if x in found):
         read[name] = on_distinct(table.text(name), lambda x: x.map(_as_it_was))
         if name != "problem":
@@ -167,7 +180,7 @@ def _probabilities(table: Table) -> pd.Series:
 
 def _joined(parts: Sequence[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:
     unused = []
-    for column in ("assignment", "problem", "row", "first_attempt"):
+    for column in ("assignment", "problem", "row", "first_attempt", POOLED_FROM):
         lacking = [file for file, part in parts if column not in part]
         if 0 < len(lacking) < len(parts):
             if column == "assignment":

@@ -1,40 +1,109 @@
-"""Which students are tested on, and the folds of the rest.
+"""The protocols: which rows each fold trains on, validates on and is tested on.
 
 scikit-learn takes a second to import, and `predict` and BKT's `fit` draw no splits, so it waits.
 """
 
 import dataclasses
 import os
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from pktjax.arrays.planning import Fold
 from pktjax.cells import as_cell
-from pktjax.errors import InputError, check_seed
-from pktjax.evaluation.runs import GROUP, Notes
+from pktjax.errors import InputError, check_seed, refusing
+from pktjax.estimators.grid import Grid
+from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
 from pktjax.reading import Log
 from pktjax.reading.columns import read_columns
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
-from pktjax.sweep.grid import Grid
 
+ProtocolName = Literal["holdout", "all-students", "time"]
 FOLDS = 5
-HELD_OUT_SHARE = 0.2
 FEWEST_STUDENTS = 7  # two to test on and one for each fold
 
 
-@dataclasses.dataclass(frozen=True)
-class Seeds:
-    """One seed for each source of chance. The defaults are the paper's."""
+class Split(NamedTuple):
+    """One assignment's."""
 
-    split: int = 1
-    folds: int = 1024
-    weights: int = 128  # also the order of batches, and dropout
+    students: pd.Series  # each one's entry in `splits.csv`
+    folds: list[Fold]
+
+
+class TooSmall(InputError):
+    """An assignment that cannot be split. The others may be."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Protocol:
+    name: ProtocolName
+    seeds: Seeds
+    given: "GivenSplits | None" = None
+    split_at: str | float | datetime | None = None
+    validation_only: bool = False
+    validates: bool = True  # false for fixed runs
 
     def __post_init__(self) -> None:
-        for name, seed in dataclasses.asdict(self).items():
-            check_seed(seed, f"{name} seed")
+        if self.name not in (known := get_args(ProtocolName)):
+            raise InputError(f"The protocol is one of {', '.join(known)}, not {self.name!r}.")
+        if (self.name == "time") != (self.split_at is not None):
+            raise InputError("--protocol time and --split-at TIME go together.")
+        if self.name == "time" and self.given:
+            raise InputError("--protocol time splits by --split-at, so it takes no other split.")
+        if self.validation_only and not self.validates:
+            raise InputError("A grid with `runs` has no validation students for --validation-only.")
+        if self.is_nested and (self.validation_only or not self.validates):
+            raise InputError(
+                "--protocol all-students scores each student once, so it goes with neither "
+                "--validation-only nor a grid with `runs`."
+            )
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether one fold's validation students are another's test students."""
+        return self.name == "all-students"
+
+    def split(self, log: Log, assignment: str, table: pd.DataFrame) -> Split:
+        if (count := table["student"].nunique()) < FEWEST_STUDENTS and not self.given:
+            raise TooSmall(
+                f"it has too few students ({count}), where {FEWEST_STUDENTS} students are needed"
+            )
+        if self.name == "time":
+            students, folds = self._by_time(table, _is_before(log, table, self.split_at))
+        else:
+            students = self._of_students(assignment, table)
+            labels, own = table["student"].map(students).to_numpy(), sorted({*students} - {TEST})
+            held = [labels == str(number) for number in range(len(own))]
+            if self.is_nested:
+                folds = [with_validation(table, ~x, self.seeds.split) for x in held]
+            else:
+                folds = [Fold(~x & (labels != TEST), x, labels == TEST) for x in held]
+        if not self.validates:
+            train, validation, test = folds[0]
+            folds = [Fold(train | validation, np.zeros_like(train), test)]
+        return Split(students, folds)
+
+    def _of_students(self, assignment: str, table: pd.DataFrame) -> pd.Series:
+        if self.given:
+            needs_test = not (self.validation_only or self.is_nested)
+            splits = self.given.of(assignment, table, self.seeds.folds, needs_test)
+            return splits.replace(TEST, str(splits.nunique() - 1)) if self.is_nested else splits
+        students = students_in_file_order(table)
+        dealt = students if self.is_nested else hold_out(students, self.seeds.split)[0]
+        return _deal_folds(_labelled(students, TEST), dealt, self.seeds.folds)
+
+    def _by_time(self, table: pd.DataFrame, before: np.ndarray) -> Split:
+        if before.all() or table["student"][before].nunique() < 2:
+            side = "no attempt is at or after" if before.all() else "under two students are before"
+            raise TooSmall(f"{side} --split-at {self.split_at}")
+        fold = with_validation(table, before, self.seeds.split)
+        students = _labelled(students_in_file_order(table), TEST)
+        for label, rows in ((TRAIN, fold.train), ("validation", fold.validation)):
+            students[table["student"][rows].unique()] = label if self.validates else TRAIN
+        return Split(students, [fold])
 
 
 def papers_seeds(grid: Grid) -> Seeds:
@@ -42,38 +111,50 @@ def papers_seeds(grid: Grid) -> Seeds:
     return Seeds(weights=0) if grid.runs else Seeds()
 
 
-def students_in_file_order(table: pd.DataFrame) -> np.ndarray:
-    return table[["row", "student"]].sort_values("row")["student"].unique().astype(object)
+def deal_students(table: pd.DataFrame, folds: int, seed: int, where: str) -> np.ndarray:
+    """Each row's fold. The order of rows does not matter."""
+    students = np.sort(np.asarray(table["student"].unique(), object))
+    if not 2 <= folds <= len(students):
+        raise InputError(
+            f"{where}: {len(students):,} students cannot be dealt into {folds} folds. At least two "
+            "are needed, with a student for each."
+        )
+    check_seed(seed)
+    dealt = _deal_folds(_labelled(students, TEST), students, seed, folds).astype(np.int64)
+    return table["student"].map(dealt).to_numpy()
 
 
-def hold_out(table: pd.DataFrame, seed: int) -> Fold:
-    """Sets a fifth of the students aside."""
-    from sklearn.model_selection import train_test_split
-
-    students = np.asarray(students_in_file_order(table))
-    return Fold(*train_test_split(students, test_size=HELD_OUT_SHARE, random_state=seed))
+def _labelled(students: np.ndarray, label: str) -> pd.Series:
+    return pd.Series(label, pd.Index(students, name="student"), name="split")
 
 
-def draw_splits(table: pd.DataFrame, seeds: Seeds) -> pd.Series:
-    """The paper's split of one assignment: for each student, "test" or a fold's number as text."""
-    development = np.asarray(hold_out(table, seeds.split).training)
-    splits = pd.Series(TEST, pd.Index(students_in_file_order(table), name="student"), name="split")
-    return _deal_folds(splits, development, seeds.folds)
-
-
-def _deal_folds(splits: pd.Series, development: np.ndarray, seed: int) -> pd.Series:
+def _deal_folds(
+    splits: pd.Series, students: np.ndarray, seed: int, folds: int = FOLDS
+) -> pd.Series:
     from sklearn.model_selection import KFold
 
-    folds = KFold(FOLDS, shuffle=True, random_state=seed).split(development)
-    for number, (_, validation) in enumerate(folds):
-        splits[development[validation]] = str(number)
+    for number, (_, held) in enumerate(
+        KFold(folds, shuffle=True, random_state=seed).split(students)
+    ):
+        splits[students[held]] = str(number)
     return splits
 
 
-def folds_of(splits: pd.Series) -> list[Fold]:
-    development = splits[splits != TEST]
-    in_fold = (development == str(number) for number in range(development.nunique()))
-    return [Fold(development.index[~held], development.index[held]) for held in in_fold]
+def _is_before(log: Log, table: pd.DataFrame, split_at: object) -> np.ndarray:
+    """A number is a count in the log's unit of time, or where it has no times, an `order`."""
+    number = pd.to_numeric(pd.Series([str(split_at)]), errors="coerce")[0]
+    if "time" not in table:
+        if "order" not in table or np.isnan(number):
+            raise InputError(
+                f"{log.name}: has no times. --split-at needs them, or a number and an `order`."
+            )
+        return table["order"].to_numpy() < number
+    with refusing(f"--split-at {split_at}", "is no time such as 2024-03-01T09:00", ValueError):
+        if np.isnan(number):
+            time = pd.Timestamp(datetime.fromisoformat(str(split_at)))
+        else:
+            time = pd.Timestamp(number, unit=log.options.time_unit or "s")
+    return (table["time"] < (time if time.tzinfo else time.tz_localize("UTC"))).to_numpy()
 
 
 class GivenSplits:
@@ -111,32 +192,3 @@ class GivenSplits:
                 f"{', '.join(map(repr, sorted(found)[:12]))}."
             )
         return splits
-
-
-def split_each(
-    log: Log,
-    table: pd.DataFrame,
-    seeds: Seeds,
-    given: GivenSplits | None,
-    validation_only: bool,
-    notes: Notes,
-) -> dict[str, pd.Series]:
-    """The splits of each assignment that has enough students."""
-    split_of = {}
-    for name, attempts in table.groupby(GROUP):
-        students = attempts["student"].nunique()
-        if given:
-            split_of[str(name)] = given.of(str(name), attempts, seeds.folds, not validation_only)
-        elif students >= FEWEST_STUDENTS:
-            split_of[str(name)] = draw_splits(attempts, seeds)
-        else:
-            notes.say(
-                f"Assignment {name!r} is left out, with its {len(attempts):,} attempts: it has too "
-                f"few students ({students})."
-            )
-    if not split_of:
-        raise InputError(
-            f"{log.name}: no assignment has the {FEWEST_STUDENTS} students that a test set and "
-            "five folds need."
-        )
-    return split_of

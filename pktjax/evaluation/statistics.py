@@ -1,7 +1,7 @@
 """Every figure that a table of predictions supports, whichever tool made it."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pktjax.errors import InputError, check_seed
-from pktjax.evaluation.marks import Marks
 from pktjax.evaluation.verdict import Verdict, listed, verdict_on
+from pktjax.reading import FINDINGS
+from pktjax.tables import Marks
 from pktjax.uncertainty import (
     ALPHA,
     METRICS,
@@ -28,6 +29,7 @@ FIGURES = (
     *(f"{metric}{end}" for metric in METRICS[1:] for end in ("", "_low", "_high")),
     "calibration_error",
 )
+POOLED_FROM = "pooled_from"  # the column with an attempt's own assignment
 _NAMES = ["assignment", "model"]
 _SCORES = [*_NAMES, "subset", "students", "attempts", "folds", *FIGURES]
 _PAIRS = [*_NAMES, "against", "subset", "metric", "difference", "low", "high", "p_value"]
@@ -56,30 +58,35 @@ def statistics_of(
     replicates: int = REPLICATES,
     seed: int = SEED,
     cautions: Sequence[str] = (),
+    findings: Mapping[str, str] = FINDINGS,
 ) -> Statistics:
     """Scores each model, and compares each pair on the attempts that all models predict.
 
     Args:
         predictions: As `Comparison.predictions`. `problem` and `first_attempt` may be absent.
         cautions: What the verdict should say that the predictions do not show.
+        findings: The sentence for each name in the column `findings`.
     """
     check_bootstrap(replicates, seed)
-    table, cautions = _compact(predictions), list(cautions)
+    table, cautions = _compact(by_assignment(predictions)), list(cautions)
     score = partial(_score, replicates=replicates, seed=seed)
     found = {str(name): score(own) for name, own in table.groupby("assignment", sort=False)}
     places = {name: "Overall" if name == "all" else f"On assignment {name}" for name in found}
 
     models = set().union(*(x.steady for x in found.values()))
-    averaged = [name for name, x in found.items() if models and x.steady == models]
+    pooled = [*predictions["assignment"].unique()] if POOLED_FROM in predictions else []
+    parts = [name for name in found if name not in pooled]
+    averaged = [name for name in parts if models and found[name].steady == models]
     mean = _unused("mean", [*found]) if len(averaged) > 1 else None
     if mean:
-        if left_out := [name for name in found if name not in averaged]:
+        if left_out := [name for name in parts if name not in averaged]:
             cautions.append(
                 f"The mean leaves out {listed(left_out)}, where a model has no AUC, or one "
                 "student gave all the right or all the wrong answers."
             )
         found[mean] = score(table[table["assignment"].isin(averaged) & table["model"].isin(models)])
         places = {mean: f"As a mean over {len(averaged)} assignments"}
+    places = dict.fromkeys(pooled, "Over all the assignments") or places
     if not table["shared"].all():
         cautions.append(
             "The models do not predict the same attempts. Each one's figures are for its own, and "
@@ -97,12 +104,22 @@ def statistics_of(
         scored,
         differences,
         places,
-        validation=marks.validation,
+        scored_on=marks.scored_on,
+        findings=[findings.get(x, f"The log is marked {x!r}.") for x in marks.findings],
         flaws=marks.every_flaw,
         cautions=cautions,
     )
     tables = scored, differences, _by_problem(table), bins
     return Statistics(verdict, mean, *map(marks.put_on, tables))
+
+
+def by_assignment(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Pooled predictions count once as a whole, and again under their own assignments."""
+    if POOLED_FROM not in predictions:
+        return predictions
+    own = predictions.sort_values(POOLED_FROM, kind="stable")
+    names = own[POOLED_FROM].mask(own[POOLED_FROM] == own["assignment"], "(all)")
+    return pd.concat([predictions, own.assign(assignment=names)], ignore_index=True)
 
 
 def check_bootstrap(replicates: int, seed: int) -> None:

@@ -24,20 +24,28 @@ def verdict_on(
     differences: pd.DataFrame,
     places: Mapping[str, str],
     *,
-    validation: bool = False,
+    scored_on: Mapping[str, float] | None = None,
+    findings: Sequence[str] = (),
     flaws: Sequence[str],
     cautions: Sequence[str] = (),
 ) -> Verdict:
     """`places` has the assignments to judge, or only their mean, each with its opening words."""
     scores, gaps = scores[scores["subset"] == "all"], leads(differences)
-    found, supports = [], "the data supports"
+    found, scored_on, supports = list(findings), scored_on or {}, "the data supports"
     if flaws:
         supports = "the flawed run shows"
         found.append(
             f"Flaws are switched on ({', '.join(flaws)}). These figures measure the flaws, and do "
             "not say how well a model predicts."
         )
-    if validation:
+    if "training" in scored_on:
+        supports = "its own training data shows"
+        found.insert(
+            0,
+            f"{scored_on['training']:.0%} of the predictions are of attempts that their model was "
+            "trained on. The figures are too high, and are no result.",
+        )
+    if "validation" in scored_on:
         supports = "validation suggests"
         found.append(
             "These are the folds' validation students, who also chose the epochs and settings. The "
@@ -45,17 +53,17 @@ def verdict_on(
             "development, but are no result."
         )
 
-    findings: list[str] = []
+    said: list[str] = []
     for name, where in places.items():
         own, pairs = (x[x["assignment"] == name] for x in (scores, gaps))
-        findings += _findings(own, pairs, where, supports)
+        said += _findings(own, pairs, where, supports)
     is_judged = gaps["assignment"].isin(places)
-    findings += _within_assignments(gaps[is_judged], gaps[~is_judged], supports)
+    said += _within_assignments(gaps[is_judged], gaps[~is_judged], supports)
 
     fewest = scores["students"][scores["assignment"].isin(places) & scores["auc_low"].notna()].min()
     if fewest < _FEW_STUDENTS:
         found.append(f"With only {fewest} students scored, only large differences can show.")
-    return Verdict([*found, *cautions], findings or ["No model made a prediction."])
+    return Verdict([*found, *cautions], said or ["No model made a prediction."])
 
 
 def leads(differences: pd.DataFrame) -> pd.DataFrame:

@@ -4,27 +4,28 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pktjax.errors import InputError
+from pktjax.estimators.grid import AnyGrid, Grid, load_grid
+from pktjax.estimators.interface import Estimator
+from pktjax.estimators.network import Network
+from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.models import ECKT, CodeDKT
-from pktjax.models.contract import Model, is_network, needs_of
-from pktjax.models.registry import variant_of
-from pktjax.sweep.grid import AnyGrid, Grid, load_grid
 
 
 class Reach(NamedTuple):
     models: str  # in words
-    includes: Callable[[Model, Grid], bool]
+    includes: Callable[[Estimator, Grid], bool]
 
 
-_ALL = Reach("every model", lambda model, grid: True)
-_NETWORKS = Reach("networks", lambda model, grid: is_network(model))
+_ALL = Reach("every model", lambda x, grid: True)
+_NETWORKS = Reach("networks", lambda x, grid: isinstance(x, Network))
 _STOPPED_EARLY = Reach(
-    "networks that stop early", lambda model, grid: is_network(model) and not grid.runs
+    "networks that stop early", lambda x, grid: isinstance(x, Network) and not grid.runs
 )
-_ATTENTION = Reach("Code-DKT and ECKT", lambda model, grid: isinstance(model, CodeDKT | ECKT))
-_DIFFICULTY = Reach("ECKT", lambda model, grid: isinstance(model, ECKT))
-_PATHS = Reach("models that read code", lambda model, grid: "paths" in needs_of(model))
+_ATTENTION = Reach("Code-DKT and ECKT", lambda x, grid: isinstance(x.model, CodeDKT | ECKT))
+_DIFFICULTY = Reach("ECKT", lambda x, grid: isinstance(x.model, ECKT))
+_PATHS = Reach("models that read code", lambda x, grid: "paths" in x.inputs)
 _DROPOUT = Reach(
-    "models with dropout", lambda model, grid: "dropout" in needs_of(model) and any(grid.dropout)
+    "models with dropout", lambda x, grid: "dropout" in x.inputs and any(grid.dropout or [True])
 )
 
 
@@ -33,8 +34,8 @@ class Flaw(NamedTuple):
     description: str
     reach: Reach
 
-    def affects(self, model: str | Model, grid: AnyGrid = "quick") -> bool:
-        return self.reach.includes(variant_of(model).model, load_grid(grid))
+    def affects(self, model: AnyModel, grid: AnyGrid = "quick") -> bool:
+        return self.reach.includes(variant_of(model).estimator, load_grid(grid))
 
 
 FLAWS = {

@@ -7,21 +7,24 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 
 from pktjax.arrays.features import Features
-from pktjax.arrays.planning import Fold, Prepared, prepare
+from pktjax.arrays.planning import Fold, Prepared
 from pktjax.arrays.vocabulary import Vocabulary, fit_vocabulary
 from pktjax.errors import InputError
+from pktjax.estimators.grid import Grid
+from pktjax.estimators.interface import Estimator, Task
+from pktjax.estimators.network import Network
+from pktjax.estimators.registry import Variant
+from pktjax.estimators.trained import FittedNetwork
 from pktjax.flaws import tables
 from pktjax.flaws.registry import FLAWS, flaws_named
 from pktjax.flaws.wrappers import AlwaysDropout, Padded
-from pktjax.models.contract import Model, Params
 from pktjax.models.dropout import Dropout
-from pktjax.models.registry import Variant, with_settings
 from pktjax.reading import Log
-from pktjax.sweep import Outcome, Trial, sweep
-from pktjax.sweep.grid import Grid
+from pktjax.sweep import Outcome, Trial
 
 WINDOW = 50
 
@@ -41,7 +44,7 @@ class Switches:
     def has_window(self) -> bool:
         return bool(self.on & {"left-padding", "last-window"})
 
-    def reaching(self, models: Sequence[Model], grid: Grid) -> "Switches":
+    def reaching(self, models: Sequence[Estimator], grid: Grid) -> "Switches":
         """Without the flaws that can touch none of `models`."""
         on = (x for x in self.on if any(FLAWS[x].reach.includes(model, grid) for model in models))
         return dataclasses.replace(self, on=frozenset(on))
@@ -64,50 +67,22 @@ class Switches:
     def log(self, log: Log) -> Log:
         return tables.reordered(log, self.on)
 
-    def variant(self, variant: Variant) -> Variant:
-        forced = {"axis": "time"} if "time-softmax" in self.on else {}
-        model = with_settings(variant.model, forced)
-        return Variant(variant.name, model, variant.pinned.union(forced))
+    def variant(self, variant: Variant, data: Features, folds: Sequence[Fold]) -> Variant:
+        """With its estimator wrapped. `data` is the whole assignment, for flaws to leak from."""
+        if "time-softmax" in self.on:
+            variant = variant.fixing(axis="time")
+        if not (self.on and isinstance(variant.estimator, Network)):
+            return variant
+        flawed = object.__new__(_Flawed)
+        vars(flawed).update(vars(variant.estimator), switches=self, data=data, folds=folds)
+        vars(flawed)["last_weights"] = "last-epoch" in self.on
+        return variant._replace(estimator=flawed)
 
-    def prepare(self, features: Features, folds: Sequence[Fold], **schedule: Any) -> Prepared:
-        """As `planning.prepare`, where `features` holds all the assignment's students."""
-
-        def fit(training: Features, items: pd.Index) -> Vocabulary:
-            vocabulary = fit_vocabulary(training, items)
-            if "test-difficulty" in self.on:
-                leaked = fit_vocabulary(features._replace(code=None), items)
-                vocabulary = vocabulary._replace(difficulty=leaked.difficulty)
-            if "shared-vocabulary" in self.on:
-                both = features.of_students(folds[0].students)
-                leaked = fit_vocabulary(both, items, fewest_students=1)
-                vocabulary = vocabulary._replace(tokens=leaked.tokens, paths=leaked.paths)
-            return vocabulary
-
-        prepared = prepare(self.read(features), folds, fit=fit, **schedule)
-        if self.has_window:
-            return prepared._replace(data=tables.without_openers(prepared.data, self.window))
-        return prepared
-
-    def sweep(self, prepared: Prepared, trials: Sequence[Trial], *others: Any) -> Iterator[Outcome]:
-        """As `sweep.sweep`. Outcomes name the trials as they were given."""
-        given = {trial._replace(model=self._padded(trial.model)): trial for trial in trials}
-        for outcome in sweep(prepared, [*given], *others, last_weights="last-epoch" in self.on):
-            yield outcome._replace(trial=given[outcome.trial])
-
-    def at_test(
-        self, model: Model, params: Params, dropout: float, seed: int, fold: int
-    ) -> tuple[Model, Params]:
-        """What predicts, given what was trained."""
-        if "test-dropout" not in self.on:
-            return self._padded(model), params
-        key = jax.random.wrap_key_data(jnp.array([seed, fold], jnp.uint32), impl="threefry2x32")
-        return AlwaysDropout(self._padded(model)), (params, Dropout(key, jnp.float32(dropout)))
-
-    def read(self, features: Features) -> Features:
-        """The attempts that a model is given."""
+    def read(self, table: pd.DataFrame) -> np.ndarray:
+        """[N] True for the attempts that a model is given."""
         if "last-window" in self.on:
-            return features.where(tables.in_last_window(features.table, self.window))
-        return features
+            return tables.in_last_window(table, self.window).to_numpy()
+        return np.ones(len(table), bool)
 
     def scored(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """The predictions that count, of those made in order for the attempts of `read`."""
@@ -117,6 +92,41 @@ class Switches:
             return predictions.assign(first_attempt=tables.changes_problem(predictions))
         return predictions
 
-    def _padded(self, model: Model) -> Model:
-        window, paths = self.window * ("left-padding" in self.on), "padding-paths" in self.on
-        return Padded(model, window, paths) if window or paths else model
+
+class _Flawed(Network):
+    switches: Switches
+    data: Features
+    folds: Sequence[Fold]
+
+    def prepare(self, task: Task, batch_size: int, epochs: int, **others: Any) -> Prepared:
+        prepared = super().prepare(task, batch_size, epochs, fit=self._vocabulary, **others)
+        if not self.switches.has_window:
+            return prepared
+        return prepared._replace(data=tables.without_openers(prepared.data, self.switches.window))
+
+    def trial(self, fold: int, seed: int) -> Trial:
+        trial, on = super().trial(fold, seed), self.switches.on
+        window, paths = self.switches.window * ("left-padding" in on), "padding-paths" in on
+        return (
+            trial._replace(model=Padded(trial.model, window, paths)) if window or paths else trial
+        )
+
+    def fitted(self, outcome: Outcome, prepared: Prepared, fallback: Any) -> FittedNetwork:
+        fitted, trial = super().fitted(outcome, prepared, fallback), outcome.trial
+        if "test-dropout" in self.switches.on:
+            words = jnp.array([trial.seed, trial.fold], jnp.uint32)
+            key = jax.random.wrap_key_data(words, impl="threefry2x32")
+            fitted.model = AlwaysDropout(fitted.model)
+            fitted.params = fitted.params, Dropout(key, jnp.float32(trial.dropout))
+        return fitted
+
+    def _vocabulary(self, training: Features, items: pd.Index, fold: int) -> Vocabulary:
+        vocabulary = fit_vocabulary(training, items)
+        if "test-difficulty" in self.switches.on:
+            leaked = fit_vocabulary(self.data.only(()), items)
+            vocabulary = vocabulary._replace(difficulty=leaked.difficulty)
+        if "shared-vocabulary" in self.switches.on:
+            both = self.data.where(self.folds[fold].train | self.folds[fold].validation)
+            leaked = fit_vocabulary(both, items, fewest_students=1)
+            vocabulary = vocabulary._replace(tokens=leaked.tokens, paths=leaked.paths)
+        return vocabulary

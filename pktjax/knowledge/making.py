@@ -12,7 +12,7 @@ import pandas as pd
 
 from pktjax.arrays.knowledge import code_sha256, to_arrays
 from pktjax.errors import InputError
-from pktjax.evaluation import runs
+from pktjax.estimators import runs
 from pktjax.knowledge.cache import Cache
 from pktjax.knowledge.describing import Backend, describe
 from pktjax.knowledge.extra import require_extra
@@ -20,6 +20,7 @@ from pktjax.knowledge.prompt import PROMPT, SECOND_PROMPT, read_reply
 from pktjax.knowledge.settings import ENCODER, GENERATOR, Settings
 from pktjax.progress import Progress
 from pktjax.reading import Data
+from pktjax.tables import marked
 
 NO_CODE = "An empty submission."
 _MOST_WITHOUT_TEXT = 0.1  # beyond this share, the vectors could not be called descriptions
@@ -130,7 +131,7 @@ def knowledge_vectors(
         "vectors": record,
         "notes": list(notes),
     }
-    texts = runs.marked(texts, log.simulated, ()).assign(labels=record["labels"])
+    texts = marked(texts, log.simulated, ()).assign(labels=record["labels"])
     return KnowledgeVectors(to_arrays(vectors, texts["code_sha256"], record), texts, run)
 
 

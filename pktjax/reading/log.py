@@ -1,6 +1,6 @@
 """What reading gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -43,16 +43,16 @@ class Log:
 
     attempts: pd.DataFrame
     name: str
-    layout: str
-    simulated: bool
     rows_read: int
-    set_aside: dict[str, int]
-    notes: tuple[str, ...]
-    flaws: tuple[str, ...]
-    inputs: tuple[dict[str, Any], ...]
-    has_skills: bool
-    options: Options
-    findings: dict[str, str]
-    unanswered: pd.DataFrame
+    layout: str = "pktjax table"
+    simulated: bool = False
+    set_aside: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    flaws: tuple[str, ...] = ()
+    inputs: tuple[dict[str, Any], ...] = ()
+    has_skills: bool = True
+    options: Options = field(default_factory=Options)
+    findings: dict[str, str] = field(default_factory=dict)
+    unanswered: pd.DataFrame = field(default_factory=pd.DataFrame)
     scaffolds: pd.DataFrame | None = None
     splits: pd.DataFrame | None = None

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from pktjax.errors import InputError
 from pktjax.reading.table import COLUMNS, cell_text
 
+_OF_TIES = ("rows_in_order", "keep_ties", "trust_ties", "order")
 _CHOICES = {"order": ("time", "file"), "time_unit": ("s", "ms"), "repeats": ("merge", "keep")}
 
 
@@ -55,6 +57,17 @@ class Options:
             raise InputError(
                 f"--encoding {self.encoding}: no such text encoding. Try utf-8 or cp1252."
             ) from None
+
+    def with_(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Keywords of `read_log`. One that is `given` replaces every answer to its question."""
+        usual, columns = asdict(self), dict(given.get("columns") or {})
+        if given.keys() & _OF_TIES:
+            usual |= {name: getattr(Options, name) for name in _OF_TIES}
+        if "max_score" in columns:
+            usual["full_mark"] = None
+        if "full_mark" in given:
+            usual["columns"].pop("max_score", None)
+        return usual | dict(given) | {"columns": usual["columns"] | columns}
 
 
 def _words(given: object) -> tuple[str, ...]:

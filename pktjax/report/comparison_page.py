@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from pktjax.evaluation.statistics import by_assignment
 from pktjax.evaluation.verdict import leads
 from pktjax.report import curves as drawn
 from pktjax.report.charts import Pen, pens_for
@@ -18,6 +19,7 @@ from pktjax.report.score_tables import (
     subsets_table,
 )
 from pktjax.report.wording import figure
+from pktjax.tables import MARKS
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
@@ -52,7 +54,7 @@ def documents_of(
         "leads": leads(statistics.differences),
         "problems": _NONE if statistics.problems.empty else statistics.problems,
         "bins": statistics.calibration,
-        "predictions": result.predictions.filter(
+        "predictions": by_assignment(result.predictions).filter(
             ["assignment", "model", "fold", "correct", "p_correct"]
         ),
         "trainings": trainings,
@@ -150,7 +152,7 @@ def _problems(problems: pd.DataFrame, models: pd.Index) -> Table:
 def _grid(trainings: pd.DataFrame) -> Table:
     results = ["validation_auc", "best_epoch", "epochs", "chosen", "diverged"]
     rows = trainings[trainings["fold"] == 0].reindex(columns=trainings.columns.union(results))
-    keys = ["assignment", "model", "fold", "data", "flaws"]
+    keys = ["assignment", "model", "fold", *MARKS]
     settings = rows.drop(columns=[*keys, *results], errors="ignore").astype(object)
     cells = {
         "Model": rows["model"],

@@ -52,6 +52,11 @@ def show_comparison(comparison: "Comparison") -> None:
         names.remove("validation_auc")
         names.remove("best_epoch")
         title = f"AUC on the test students: mean ± standard deviation over {runs} runs"
+    if run["settings"]["protocol"] == "all-students":
+        title = "AUC on all students: mean ± standard deviation over the folds that left them out"
+    if run["settings"]["protocol"] == "time" and not runs:
+        title = f"AUC on the attempts from {run['settings']['split_at']} on"
+        table["test_auc"] = figure(metrics["auc"]).fillna("undefined")
     if run["settings"]["validation_only"]:
         names.remove("test_auc")
         title = (

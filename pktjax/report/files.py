@@ -25,9 +25,9 @@ from pktjax.report.ownership import (
 )
 
 if TYPE_CHECKING:
+    from pktjax.estimators.predicting import Predictions
     from pktjax.evaluation.comparing import Comparison
     from pktjax.evaluation.evaluating import Evaluation
-    from pktjax.evaluation.predicting import Predictions
     from pktjax.step_study import StepStudy
 
 Where = str | os.PathLike[str]

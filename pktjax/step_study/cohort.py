@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.arrays.earlier import answers_of, tie_starts
 from pktjax.arrays.evidence import PASSES, verdicts_in
 from pktjax.errors import InputError
 from pktjax.reading import NO_SKILL, Log
 from pktjax.reading.merging import SKILL_SEPARATOR
-from pktjax.skills.answers import answers_of, tie_starts
 
 
 class Cohort(NamedTuple):

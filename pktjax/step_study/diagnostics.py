@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from pktjax.skills import SkillModel
+from pktjax.estimators.bkt import SkillModel
 
 _CHAINS = {"1 step": 1, "2 steps": 2, "3 steps": 3, "4 steps": 4, "5 or more steps": np.inf}
 _LEAST_LEARNERS = (50, 100, 250, 500, 1000)

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import expit
 
 from pktjax.bkt import CONDITIONS, BKTParams, predict_after_steps
-from pktjax.skills import SkillModel, trace
-from pktjax.skills.batch import on_host
+from pktjax.estimators.bkt import SkillModel, trace
+from pktjax.estimators.bkt.batch import on_host
 from pktjax.step_study.cohort import Cohort
 
 

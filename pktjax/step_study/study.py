@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pktjax.bkt import CONDITIONS
-from pktjax.evaluation import runs
-from pktjax.evaluation.cross_validation import deal_students
-from pktjax.evaluation.direct import parameters_by_fold
+from pktjax.estimators import runs
+from pktjax.estimators.bkt import fit_folds
+from pktjax.evaluation.splits import deal_students
 from pktjax.evaluation.statistics import check_bootstrap
 from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
-from pktjax.skills import fit_folds
 from pktjax.step_study import diagnostics, paper, statistics
 from pktjax.step_study.cohort import find_cohort
 from pktjax.step_study.predicting import episode_states, predict_episodes
+from pktjax.tables import joined, keyed, marked
 from pktjax.uncertainty import ALPHA, resample
 
 SHRINKAGE = (10, 50, 250)  # imagined trials
@@ -52,6 +52,7 @@ class StepStudy(NamedTuple):
             gaps.assign(significant=gaps["p_holm"] < ALPHA),
             {"all": "Out of fold"},
             flaws=self.run["flaws"],
+            findings=[*self.run["findings"].values()],
         )
 
 
@@ -83,11 +84,12 @@ def steps(
     if 1 < (learners := cohort.attempts["student"].nunique()) < folds:
         notes.say(f"There are only {learners} learners, so there are {learners} folds.")
         folds = learners
-    fold, training = deal_students(cohort.attempts, folds, seed, log.name)
+    fold = deal_students(cohort.attempts, folds, seed, log.name)
+    training = [fold != number for number in range(folds)]
 
     progress.expect(1 + len(SHRINKAGE))
     fitted = fit_folds(cohort.attempts, paper.MODEL, training, keep_history=True)
-    parameters = parameters_by_fold(fitted)
+    parameters = joined([keyed(x.skills, fold=number) for number, x in enumerate(fitted)])
     converged = f"{parameters['converged'].sum():,} of {len(parameters):,} fits converged"
     progress.finished("BKT", converged)
     states = episode_states(cohort, fold, fitted)
@@ -150,8 +152,8 @@ def steps(
             "shrinkage": SHRINKAGE,
         },
     )
-    marked = {name: runs.marked(x, log.simulated, log.flaws) for name, x in tables.items()}
-    return StepStudy(**marked, run=run)
+    marks = log.simulated, log.flaws, log.findings
+    return StepStudy(**{name: marked(x, *marks) for name, x in tables.items()}, run=run)
 
 
 def _check_input(log: Log, notes: runs.Notes) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,15 +14,15 @@ from jax.extend.mlir import ir, passmanager
 from jax.interpreters.mlir import make_ir_context
 
 from pktjax.arrays.planning import Prepared
-from pktjax.models.contract import Model
-from pktjax.models.registry import settings_of
+from pktjax.models.contract import hyperparameters_of
 from pktjax.sweep.groups import lower_alone
 from pktjax.sweep.outcomes import Trial, member_of
-from pktjax.training import Setup
+from pktjax.training import Optimizer, Setup
 
 # A key is the digest of a trial's name, and then a digest for each of these.
 _PARTS = ("data, splits or batches", "settings", "code for the model", "software or devices")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax")
+_COMPUTING = ("arrays", "models", "training", "flaws")
 _JAX_SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_partitionable")
 KEY_PATTERN = r"[0-9a-f]{16}" + r"-[0-9a-f]{16}" * len(_PARTS)
 
@@ -30,7 +30,7 @@ KEY_PATTERN = r"[0-9a-f]{16}" + r"-[0-9a-f]{16}" * len(_PARTS)
 def keys_of(
     prepared: Prepared,
     trials: Sequence[Trial],
-    setups: Mapping[Model, Setup],
+    setups: Sequence[Setup],
     label: str,
     last_weights: bool,
 ) -> list[str]:
@@ -38,20 +38,19 @@ def keys_of(
     software = _digest(
         _software(), jax.default_backend(), *map(jax.config.values.get, _JAX_SETTINGS)
     )
-    code: dict[Model, str] = {}
+    code: dict[Hashable, str] = {}
     keys = []
-    for trial in trials:
-        model, member = trial.model, member_of(trial, prepared)
-        if model not in code:
+    for trial, setup in zip(trials, setups, strict=True):
+        member = member_of(trial, prepared)
+        if trial.program not in code:
             # pktjax's own source is in `software`, so its models need no tracing.
-            known = _built_in(model)
-            code[model] = _digest(known or _programs(setups[model], prepared, trial))
-        name = _digest(label, settings_of(model), member._asdict() | {"plan": None})
-        settings = _digest(
-            setups[model]._asdict() | {"model": None, "capacities": None}, last_weights
-        )
+            known = trial.optimizer == Optimizer() and _built_in(trial.model)
+            code[trial.program] = _digest(known or _programs(setup, prepared, trial))
+        static = hyperparameters_of(trial.model), trial.optimizer.static
+        name = _digest(label, static, member._replace(plan=None))
+        settings = _digest(setup.stopping, setup.precision, last_weights)
         batches = _digest(data, member.plan, prepared.capacities)
-        keys.append("-".join([name, batches, settings, code[model], software]))
+        keys.append("-".join([name, batches, settings, code[trial.program], software]))
     return keys
 
 
@@ -76,7 +75,9 @@ def _digest(*tree: Any) -> str:
 
 @cache
 def _software() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    """The versions, and the source of what computes. Editing a message voids no checkpoint."""
+    package = Path(__file__).parents[1]
+    files = sorted(x for name in _COMPUTING for x in (package / name).rglob("*.py"))
     return _digest(
         [np.frombuffer(x.read_bytes(), np.uint8) for x in files], *map(version, _PACKAGES)
     )

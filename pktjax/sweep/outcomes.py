@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import jax
@@ -12,16 +12,24 @@ import safetensors.numpy
 from pktjax.arrays.planning import Prepared
 from pktjax.models.contract import Model, Params
 from pktjax.training import Member
+from pktjax.training.optimizer import Numbers, Optimizer
 
 
 class Trial(NamedTuple):
-    """One training. Trials with equal models share a compiled program."""
+    """One training. Trials with equal `program`s share a compiled program."""
 
     model: Model
     learning_rate: float
     dropout: float
     fold: int
     seed: int
+    optimizer: Optimizer = Optimizer()
+    numbers: Numbers = ()  # the optimizer's traced ones, but for the learning rate
+    average: float = 0.0
+
+    @property
+    def program(self) -> Hashable:
+        return self.model, self.optimizer, tuple(dict(self.numbers)), self.average > 0
 
 
 class Outcome(NamedTuple):
@@ -58,6 +66,8 @@ def member_of(trial: Trial, prepared: Prepared) -> Member:
         fold=np.int32(trial.fold),
         seed=np.uint32(trial.seed),
         plan=prepared.plans[trial.fold, trial.seed],
+        numbers={name: np.float32(x) for name, x in trial.numbers},
+        average=np.float32(trial.average) if trial.average else None,
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from pktjax.arrays.dataset import Dataset
 from pktjax.arrays.planning import Prepared
-from pktjax.models.contract import Model, Params
+from pktjax.models.contract import Params
 from pktjax.sweep.groups import Program, compile_program, stack_members
 from pktjax.sweep.hosts import SECONDS_BETWEEN_LOOKS
 from pktjax.sweep.keys import keys_of
@@ -65,10 +65,10 @@ class _Sweep:
     ) -> None:
         self._prepared, self._trials, self._workers = prepared, trials, workers
         self._label, self._last_weights = label, last_weights
-        self._setups = {
-            x.model: Setup(x.model, prepared.capacities, stopping, workers.precision)
+        self._setups = [
+            Setup(x.model, prepared.capacities, stopping, workers.precision, x.optimizer)
             for x in trials
-        }
+        ]
         self._leaves_process = bool(workers.kept.folder) or workers.hosts.count > 1
         self._keys = [""] * len(trials)
         if self._leaves_process:
@@ -87,13 +87,13 @@ class _Sweep:
             self.share.post(index, packed)
             yield index, unpack(packed, self._trials[index], self._shapes_of)
 
-        by_model: dict[Model, list[int]] = {}
+        by_program: dict[Hashable, list[int]] = {}
         to_train = sorted(self.awaited - self.share.resumed)
         # A group runs until its last member stops, and like learning rates stop at like times.
         for index in sorted(to_train, key=lambda index: self._trials[index].learning_rate):
-            by_model.setdefault(self._trials[index].model, []).append(index)
+            by_program.setdefault(self._trials[index].program, []).append(index)
         width = min(self._workers.width, -(-len(to_train) // jax.device_count()))
-        lists, at_once = list(by_model.values()), self._workers.most_programs
+        lists, at_once = list(by_program.values()), self._workers.most_programs
         for first in range(0, len(lists), at_once):
             yield from self._train_all(lists[first : first + at_once], width)
 
@@ -126,7 +126,7 @@ class _Sweep:
     def _launch(self, alike: list[int], width: int) -> list[Future[Any]]:
         workers, members = self._workers, [self._member(index) for index in alike]
         workers.check_running()
-        setup = self._setups[self._trials[alike[0]].model]
+        setup = self._setups[alike[0]]
         program = compile_program(setup, self._prepared.data, members, width, workers.memory)
         program.on(workers.devices[0])  # now, and not while it holds a core and memory
         job = partial(self._train_next, program, filter(self.share.claim, alike))
@@ -150,7 +150,7 @@ class _Sweep:
             state, epoch = jax.block_until_ready(run_epoch(data, group, state)), epoch + 1
             self._workers.progress.epoch(self._label, epoch)
         params = state.latest_params if self._last_weights else state.params
-        state = jax.device_get(state._replace(params=params, latest_params=None, optimizer=()))
+        state = jax.device_get(state._replace(params=params, latest=None))
         return [
             self._finish(index, jax.tree.map(lambda x, place=place: np.array(x[place]), state))
             for place, index in enumerate(indices)
@@ -177,5 +177,5 @@ class _Sweep:
         return member_of(self._trials[index], self._prepared)
 
     def _shapes_of(self, trial: Trial) -> Params:
-        member, setup = member_of(trial, self._prepared), self._setups[trial.model]
+        member, setup = member_of(trial, self._prepared), self._setups[self._trials.index(trial)]
         return _start_training.eval_shape(setup, self._prepared.data, member).params

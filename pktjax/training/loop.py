@@ -1,4 +1,4 @@
-"""Adam with early stopping. `Setup` is static; all else is traced, so `vmap` makes it a sweep."""
+"""One training, stopped early. `Setup` is static; all else is traced, so `vmap` gives a sweep."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from pktjax.metrics import auc
 from pktjax.models.contract import Model, Params, trainable
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import Precision, products_in
-from pktjax.training.passes import descend, predict_logits, weighted_loss
+from pktjax.training.optimizer import Optimizer
+from pktjax.training.passes import Weights, predict_logits, train_epoch, weighted_loss
 
 
 class Stopping(NamedTuple):
@@ -31,6 +32,7 @@ class Setup(NamedTuple):
     capacities: Capacities
     stopping: Stopping | None  # None runs every epoch of the plan and keeps the last
     precision: Precision = "float32"
+    optimizer: Optimizer = Optimizer()
 
 
 class Member(NamedTuple):
@@ -41,6 +43,8 @@ class Member(NamedTuple):
     fold: Array  # [] int32
     seed: Array  # [] uint32
     plan: Plan
+    numbers: dict[str, Array] | None = None  # the optimizer's other ones, [] float32 each
+    average: Array = None  # [] float32, the decay of a moving average of the weights, if any
 
 
 class Training(NamedTuple):
@@ -54,8 +58,12 @@ class Training(NamedTuple):
     diverged: jax.Array  # [] bool, a loss was not finite
     loss: jax.Array  # [epochs] mean over training students, or answers; NaN for epochs not run
     validation_auc: jax.Array  # [epochs]
-    latest_params: Params
-    optimizer: optax.OptState
+    latest: Weights
+
+    @property
+    def latest_params(self) -> Params:
+        """What would predict now: the moving average, if there is one."""
+        return self.latest.params if self.latest.average is None else self.latest.average
 
 
 def train(setup: Setup, data: Dataset, member: Member) -> Training:
@@ -76,6 +84,7 @@ def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
     batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacities[-1])
     params = trainable(setup.model, setup.model.init(_key(member), batch.attempts))
     curve = jnp.full(len(member.plan.training), jnp.nan, jnp.float32)
+    average = None if member.average is None else params
     return Training(
         params=params,
         best_epoch=jnp.int32(0),
@@ -85,8 +94,7 @@ def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
         diverged=jnp.bool_(False),
         loss=curve,
         validation_auc=curve,
-        latest_params=params,
-        optimizer=optax.adam(member.learning_rate).init(params),
+        latest=Weights(params, _optimizer(setup, member).init(params), jnp.int32(0), average),
     )
 
 
@@ -96,16 +104,18 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
     # A finished member gets empty batches, so it costs its group no recurrent steps.
     batches = jnp.where(running, member.plan.training[training.epochs], NONE)
     with products_in(setup.precision):
-        (params, optimizer), loss = descend(
+        latest, loss = train_epoch(
             setup.model,
             setup.capacities,
-            optax.adam(member.learning_rate),
+            _optimizer(setup, member),
             Dropout(_key(member), member.dropout),
-            (training.latest_params, training.optimizer),
+            member.average,
+            training.latest,
             data,
             member.fold,
             batches,
         )
+    params = training._replace(latest=latest).latest_params
 
     if setup.stopping is None:
         area, score, improved = jnp.float32(jnp.nan), -loss, jnp.bool_(True)
@@ -131,8 +141,7 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
         diverged=training.diverged | (running & ~finite),
         loss=jnp.where(this_epoch, loss, training.loss),
         validation_auc=jnp.where(this_epoch, area, training.validation_auc),
-        latest_params=params,
-        optimizer=optimizer,
+        latest=latest,
     )
 
 
@@ -144,6 +153,10 @@ def _validate(
     area = auc(logits, data.attempts.correct, weight > 0)
     loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum().clip(min=1e-9)
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)
+
+
+def _optimizer(setup: Setup, member: Member) -> optax.GradientTransformationExtraArgs:
+    return setup.optimizer(learning_rate=member.learning_rate, **member.numbers or {})
 
 
 def _key(member: Member) -> jax.Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,35 +17,55 @@ from pktjax.models.dropout import Dropout
 from pktjax.models.rows import longest_in_sweep
 
 
-def descend(
+class Weights(NamedTuple):
+    """What each step changes."""
+
+    params: Params
+    optimizer: optax.OptState
+    steps: jax.Array  # [] int32, taken so far
+    average: Params  # the moving average of `params`, or None
+
+
+def train_epoch(
     model: Model,
     capacities: Capacities,
-    adam: optax.GradientTransformation,
+    optimizer: optax.GradientTransformationExtraArgs,
     dropout: Dropout,
-    state: tuple[Params, optax.OptState],
+    decay: Array,
+    weights: Weights,
     data: Dataset,
     fold: Array,
     batches: Array,
-) -> tuple[tuple[Params, optax.OptState], jax.Array]:
+) -> tuple[Weights, jax.Array]:
     """Takes a step on each of [batches, B] histories. Also returns the weighted mean loss."""
 
-    def step(state: Any, histories: jax.Array) -> tuple[Any, jax.Array]:
-        params, optimizer = state
-        key = jax.random.fold_in(dropout.key, optax.tree.get(optimizer, "count"))
+    def step(weights: Weights, histories: jax.Array) -> tuple[Weights, jax.Array]:
+        params, state, steps, average = weights
+        noise = Dropout(jax.random.fold_in(dropout.key, steps), dropout.rate)
 
-        def learn(batch: Batch) -> Any:
-            arguments = model, batch.attempts, batch.weight, Dropout(key, dropout.rate)
-            return *jax.value_and_grad(batch_loss)(params, *arguments), batch.weight.sum()
+        def on_batch(function: Callable[..., Any], params: Params) -> Any:
+            def call(batch: Batch) -> Any:
+                result = function(params, model, batch.attempts, batch.weight, noise)
+                return result, batch.weight.sum()
 
-        loss, gradient, weight = _with_batch(learn, capacities, data, fold, histories)
-        updates, optimizer = adam.update(gradient, optimizer)
-        stepped = optax.apply_updates(params, updates), optimizer
+            return _with_batch(call, capacities, data, fold, histories)
+
+        (loss, gradient), weight = on_batch(jax.value_and_grad(batch_loss), params)
+        extras = {"value": loss, "grad": gradient, "value_fn": lambda x: on_batch(batch_loss, x)[0]}
+        updates, state = optimizer.update(gradient, state, params, **extras)
+        params = optax.apply_updates(params, updates)
+        if average is not None:
+            # The decay starts low, or the random first weights would linger for epochs.
+            kept = jnp.minimum(decay, (1 + steps) / (10 + steps))
+            moved = optax.incremental_update(params, average, 1 - kept)
+            average = optax.tree.cast_like(moved, params)
         # Adam moves even on a zero gradient, so an empty batch must be skipped.
-        return optax.tree.where(weight > 0, stepped, state), jnp.stack([loss, weight])
+        stepped = Weights(params, state, steps + 1, average)
+        return optax.tree.where(weight > 0, stepped, weights), jnp.stack([loss, weight])
 
-    state, sums = lax.scan(step, state, batches)
+    weights, sums = lax.scan(step, weights, batches)
     loss, weight = sums.sum(axis=0)
-    return state, loss / weight
+    return weights, loss / weight
 
 
 def predict_logits(

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from pktjax import InputError, read_log
 from pktjax.bkt import BKT
-from pktjax.skills import batch, fit_folds, predict_skills
+from pktjax.estimators.bkt import batch, fit_folds, predict_skills
 from tests.bkt import oracle
 from tests.bkt.oracle import NAMES
 

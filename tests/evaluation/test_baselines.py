@@ -7,7 +7,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import pktjax
-from pktjax.baselines import PENALTIES
+from pktjax.estimators.regression import PENALTIES
 from tests.examples import graded_course
 
 

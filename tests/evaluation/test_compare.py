@@ -10,11 +10,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, train_test_split
 
 import pktjax
+from pktjax.estimators.grid import load_grid
+from pktjax.estimators.registry import variant_of
 from pktjax.evaluation import comparing
 from pktjax.evaluation.splits import GivenSplits, draw_splits
-from pktjax.models.registry import variant_named
 from pktjax.sweep import Workers
-from pktjax.sweep.grid import load_grid
 from tests.examples import course
 
 TABLE = course(40)
@@ -192,12 +192,12 @@ def test_a_flaw_marks_every_result(comparison):
 
 def test_the_named_grids():
     paper, quick = load_grid("paper"), load_grid("quick")
-    sizes = [len(paper.candidates(variant_named(x))) for x in ("dkt", "code-dkt", "eckt")]
+    sizes = [len(paper.candidates(variant_of(x))) for x in ("dkt", "code-dkt", "eckt")]
     assert sizes == [3, 75, 75]
-    assert len(paper.candidates(variant_named("code-dkt+embedding=50"))) == 15
+    assert len(paper.candidates(variant_of("code-dkt+embedding=50"))) == 15
     for grid in (paper, quick):
         assert (grid.batch_size, grid.max_epochs, *grid.stopping) == (16, 100, 10, 1e-4)
-    candidates = quick.candidates(variant_named("code-dkt"))
+    candidates = quick.candidates(variant_of("code-dkt"))
     assert len(candidates) >= 2
     assert {(x.model.embedding, x.dropout) for x in candidates} == {(100, 0.2)}
 

@@ -5,14 +5,14 @@ import zlib
 
 import numpy as np
 import pandas as pd
+from pktjax.evaluation.protocol import describe
 
 import pktjax
+from pktjax.estimators.registry import variant_of
 from pktjax.evaluation.comparing import Comparison
-from pktjax.evaluation.protocol import describe
-from pktjax.evaluation.runs import marked
 from pktjax.flaws import Switches
 from pktjax.models.contract import flaws_of
-from pktjax.models.registry import variant_of
+from pktjax.tables import marked
 
 
 def invented(assignments=("a",), students=8, length=60, in_order=False, tied=False):

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 import pktjax
 from pktjax.auditing import CHECKS, as_function, assert_causal, assert_ignores
 from pktjax.auditing.strategies import cases
+from pktjax.estimators.registry import MODELS, variant_of
 from pktjax.models import Dropout, Model, attention_weights
 from pktjax.models.contract import needs_of
-from pktjax.models.registry import MODELS, variant_named
 from tests.examples import shrink
 
 
@@ -35,7 +35,7 @@ class InTraining:
 
 
 def small(name):
-    model = variant_named(name).model
+    model = variant_of(name).model
     return InTraining(shrink(model)) if hasattr(model, "apply") else name
 
 
@@ -44,7 +44,7 @@ def test_a_model_reads_the_past_and_nothing_else(name):
     function = as_function(small(name))
     result = pktjax.audit(function)
     assert set(result.checks.values()) == {"passed"}, str(result)
-    needs = needs_of(variant_named(name).model)
+    needs = needs_of(variant_of(name).model)
     reads = {"answers", "problems", *["code"] * bool({"paths", "evidence"} & needs)}
     assert set(result.reads) == ({"problems"} if name == "item-mean" else reads)
 

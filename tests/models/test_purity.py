@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from pktjax import InputError
+from pktjax.estimators.registry import variant_of
 from pktjax.models import DKT, ECKT, CodeDKT, Dropout
 from pktjax.models.dropout import dropout_scale, salt_of
-from pktjax.models.registry import variant_named, variant_of
 from pktjax.models.rows import map_rows
 from tests.examples import pack, random_histories, shrink
 
@@ -102,11 +102,11 @@ def test_eckt_without_vectors_says_so():
 
 
 def test_a_name_gives_its_variant():
-    variant = variant_named("Code-DKT+w0+axis=time+embedding=50")
+    variant = variant_of("Code-DKT+w0+axis=time+embedding=50")
     assert variant.model == CodeDKT(axis="time", w0=True, embedding=50)
     assert variant_of(variant.model) == variant._replace(name="code-dkt+axis=time+w0+embedding=50")
     assert variant.pinned == {"w0", "axis", "embedding"}
-    assert (variant.model.flaws, variant_named("code-dkt").model.flaws) == (("time-softmax",), ())
+    assert (variant.model.flaws, variant_of("code-dkt").model.flaws) == (("time-softmax",), ())
 
 
 def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():
@@ -130,4 +130,4 @@ def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_name
 )
 def test_a_bad_name_is_explained(name, message):
     with pytest.raises(InputError, match=message):
-        variant_named(name)
+        variant_of(name)

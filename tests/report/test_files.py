@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import pktjax
 from pktjax import InputError, save_predictions
-from pktjax.evaluation.predicting import Predictions
+from pktjax.estimators.predicting import Predictions
 from pktjax.report.files import check_writable, model_files, read_json, write_files
 from tests.bkt import oracle
 

@@ -12,7 +12,7 @@ from pktjax.auditing.pipeline.checks import CHECKS, COIN_FLIP, PIPELINE_CHECKS, 
 from pktjax.auditing.pipeline.coin_flip import FALSE_ALARM, CoinFlip, flip_coins, flipped
 from pktjax.auditing.pipeline.course import course_of, invent_course
 from pktjax.auditing.pipeline.hazards import hazards_of
-from pktjax.auditing.pipeline.subject import Subject, pipeline_of
+from pktjax.auditing.pipeline.subject import Subject, before_the_split, pipeline_of
 from pktjax.auditing.rounding import rounding_of
 from pktjax.auditing.verdict import FAILED, PASSED, Leak, Report, leak_in, moved
 from pktjax.errors import InputError
@@ -42,6 +42,7 @@ def audit_pipeline(
     data: Data | None = None,
     *,
     flaws: str | Iterable[str] = (),
+    protocol: str = "holdout",
     skip: Collection[str] = (),
     tolerance: float = 0.0,
     seed: int = 0,
@@ -53,7 +54,7 @@ def audit_pipeline(
         pipeline: A function from a table of attempts to its test rows, with `row` and `p_correct`,
             or "module:function". A model, or its name, stands for `compare` with a cheap grid.
         data: A log, whose largest assignment replaces the invented course.
-        flaws: To switch on in `compare`.
+        flaws, protocol: For `compare`. A function's split by time is recognised by itself.
         skip: Names of `PIPELINE_CHECKS` to leave out.
         tolerance: A move in probability to accept, where training does not repeat itself exactly.
         seed: Draws the course, the edits and the coins.
@@ -70,7 +71,7 @@ def audit_pipeline(
             f"--{log.flaws[0]} is for the pipeline to choose. For pktjax's own, give "
             f"--flaw {log.flaws[0]}."
         )
-    subject = Subject(pipeline_of(pipeline, flaws), is_real=log is not None)
+    subject = Subject(pipeline_of(pipeline, flaws, protocol), is_real=log is not None)
     table = course_of(log) if log else invent_course(rng)
     usual, on_noise = Run(table, subject(table), rng), subject(flipped(table, rng))
     slack = rounding_of(usual.predictions.to_numpy(), tolerance).coarse
@@ -115,6 +116,8 @@ def _run_check(
     before, after = run.predictions, subject(probe.after)
     if set(table["student"][before.index]) != set(table["student"][after.index]):
         return "not run, as its edit changed who is tested"
+    if before_the_split(probe.after, after).sum() != run.is_past.sum():
+        return "not run, as its edit moved the time of the split"
     moves = (after - before)[probe.watched].abs().dropna()
     if moves.empty:
         return "not run, as its edit changed which rows are predicted"

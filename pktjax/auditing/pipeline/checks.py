@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.auditing.pipeline.course import backwards, once_per_skill, with_answers
+from pktjax.auditing.pipeline.subject import before_the_split
 from pktjax.auditing.probe import Probe
 from pktjax.reading.ordering import rank_in_time
 from pktjax.reading.repeats import originals
@@ -25,6 +26,7 @@ class Run:
         self.student = pd.factorize(table["student"])[0]
         self.is_predicted = table.index.isin(predictions.index)
         self.is_tested = np.isin(self.student, self.student[self.is_predicted])
+        self.is_past = before_the_split(table, predictions)  # so fair to train on
         self.moment = pd.factorize(rank_in_time(table), sort=True)[0]
         self.is_tied = pd.MultiIndex.from_arrays([self.student, self.moment]).duplicated(keep=False)
 
@@ -49,7 +51,7 @@ class Run:
 
 
 def _others(predicted: bool, run: Run) -> Probe:
-    rows = run.is_tested & (run.is_predicted == predicted)
+    rows = run.is_tested & (run.is_predicted == predicted) & ~run.is_past
     is_edited = np.isin(run.student, np.unique(run.student[rows])[::2])
     return run.flip(rows & is_edited, ~is_edited)
 

@@ -1,5 +1,7 @@
 """The table that a pipeline is given: one assignment, sorted, with a row for each answer."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -9,16 +11,19 @@ from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 from pktjax.reading.ordering import rank_in_time
 
-_STUDENTS, _LENGTHS = 50, (8, 65)
+_LENGTHS = 8, 65
 
 
-def invent_course(rng: np.random.Generator) -> pd.DataFrame:
+def invent_course(
+    rng: np.random.Generator, columns: Collection[str] = (), students: int = 50
+) -> pd.DataFrame:
     """Students differ and learn, or a model would have no reason to read a history.
 
     Problems are equally hard, so that their ranking by difficulty is easy to upset.
     """
-    material = invent(rng)._replace(students=[f"s{number:02}" for number in range(_STUDENTS)])
-    lengths = rng.integers(*_LENGTHS, _STUDENTS - 1)  # the catalogue's student is added
+    material = invent(rng)._replace(students=[f"s{number:02}" for number in range(students)])
+    material = material.with_columns([*columns], [], rng)
+    lengths = rng.integers(*_LENGTHS, students - 1)  # the catalogue's student is added
     student, position = spread(lengths)
     knows = rng.normal(-1, 1.5, len(lengths))[student] + position / 20 > 0
     correct = rng.random(len(student)) < np.where(knows, 0.85, 0.15)
@@ -46,13 +51,18 @@ def course_of(log: Log) -> pd.DataFrame:
 
 
 def with_answers(
-    table: pd.DataFrame, rows: np.ndarray, answers: np.ndarray, rng: np.random.Generator
+    table: pd.DataFrame,
+    rows: np.ndarray,
+    answers: np.ndarray,
+    rng: np.random.Generator,
+    known: Collection[str] = (),
 ) -> pd.DataFrame:
     """Gives `rows` their [N] `answers`, each with all the other outcomes of such an attempt.
 
     A column that never varies within a student stays, since a pipeline may split by it.
+    So do those that are `known` in advance.
     """
-    extras = table[extras_of(table)].drop(columns="event_id").astype("str")
+    extras = table[extras_of(table)].drop(columns=["event_id", *known]).astype("str")
     varies = extras.groupby(table["student"]).nunique().max() > 1
     outcomes = table.columns.intersection([*ANSWER, "code", "language", *varies.index[varies]])
     event = pd.factorize(table["event_id"])[0]

@@ -9,17 +9,18 @@ import pandas as pd
 from pktjax.auditing.loading import plain_function
 from pktjax.auditing.subject import Function, running_users_code
 from pktjax.errors import InputError
+from pktjax.reading.ordering import rank_in_time
 
 _WANTED = "The pipeline must return a DataFrame of its test rows, with `row` and `p_correct`"
 
 
-def pipeline_of(pipeline: Any, flaws: str | Iterable[str]) -> Function:
+def pipeline_of(pipeline: Any, flaws: str | Iterable[str], protocol: str) -> Function:
     if (function := plain_function(pipeline)) is None:
         from pktjax.auditing.models import through_compare  # and with it JAX
 
-        return through_compare(pipeline, flaws)
-    if flaws:
-        raise InputError("Flaws can be switched on only in pktjax's own pipeline.")
+        return through_compare(pipeline, flaws, protocol)
+    if flaws or protocol != "holdout":
+        raise InputError("Flaws and a protocol can be chosen only in pktjax's own pipeline.")
     return function
 
 
@@ -37,7 +38,7 @@ class Subject:
             result = self._function(given)
         predictions = _predictions(result, len(table))
         predictions.index = table.index[predictions.index]
-        _check_held_out(table["student"], predictions)
+        _check_held_out(table, predictions)
         return predictions
 
 
@@ -63,11 +64,25 @@ def _predictions(result: Any, rows: int) -> pd.Series:
     return pd.Series(p_correct).groupby(row.astype(int)).mean()
 
 
-def _check_held_out(students: pd.Series, predictions: pd.Series) -> None:
+def before_the_split(table: pd.DataFrame, predictions: pd.Series) -> np.ndarray:
+    """[N] Under a split by time, the rows that came before it. Otherwise none.
+
+    It is one if a good part of the rows precede every predicted one, and nearly all others are
+    predicted.
+    """
+    moment = rank_in_time(table)
+    is_predicted = table.index.isin(predictions.index)
+    before = moment < moment[is_predicted].min()
+    return before & (before.mean() > 0.1) & (is_predicted[~before].mean() > 0.8)
+
+
+def _check_held_out(table: pd.DataFrame, predictions: pd.Series) -> None:
+    students = table["student"]
     tested = students[predictions.index].nunique()
     if tested < 2:
         raise InputError(f"The pipeline must predict at least 2 test students, not {tested}.")
-    if tested > 0.9 * students.nunique() and 2 * len(predictions) > len(students):
+    is_nearly_all = tested > 0.9 * students.nunique() and 2 * len(predictions) > len(students)
+    if is_nearly_all and not before_the_split(table, predictions).any():
         raise InputError(
             "The pipeline predicts nearly every student, so nothing shows which it held out. "
             "Return the test rows alone; for cross-validation, add the column `fold`."

@@ -14,11 +14,13 @@ from pktjax.arrays.features import Features, build_features
 from pktjax.arrays.histories import lay_out
 from pktjax.code import describe_paths
 from pktjax.errors import InputError
-from pktjax.evaluation import runs
-from pktjax.evaluation.fitting import FittedModel
-from pktjax.evaluation.predictor import Predictor
+from pktjax.estimators import runs
+from pktjax.estimators.fitting import FittedModel
+from pktjax.estimators.trained import FittedNetwork
+from pktjax.estimators.training_log import read_alike
 from pktjax.models.dkt import ECKT, CodeDKT
-from pktjax.reading import Data, log_of
+from pktjax.reading import Data
+from pktjax.tables import marked
 
 
 class Attention(NamedTuple):
@@ -40,14 +42,14 @@ def attention_table(fitted: FittedModel, data: Data, row: int) -> pd.DataFrame:
 
 def attend(fitted: FittedModel, data: Data, row: int) -> Attention:
     _check_model(fitted)
-    log = log_of(data)
+    log = read_alike(data, fitted.reading, {})
     table = runs.select(log, None, fitted.pooled)
     table = table[table["row"] == row]
     if table.empty:
         raise InputError(f"{log.name}: has no attempt whose `row` is {row!r}.")
     attempt, place = table.iloc[0], f"{log.name}, row {row}"
     predictor = fitted.predictors.get(attempt[runs.GROUP])
-    if not isinstance(predictor, Predictor):
+    if not isinstance(predictor, FittedNetwork):
         raise InputError(
             f"{place}: the model was not fitted on assignment {attempt['assignment']!r}."
         )
@@ -85,7 +87,7 @@ def attend(fitted: FittedModel, data: Data, row: int) -> Attention:
         }
     )
     run = {"simulated": log.simulated or fitted.run["simulated"], "flaws": fitted.run["flaws"]}
-    return Attention(runs.marked(paths, run["simulated"], run["flaws"]), attempt, unread, run)
+    return Attention(marked(paths, run["simulated"], run["flaws"]), attempt, unread, run)
 
 
 def _check_model(fitted: FittedModel) -> None:
@@ -100,7 +102,7 @@ def _check_model(fitted: FittedModel) -> None:
 
 
 def _weigh(
-    predictor: Predictor, features: Features, ids: np.ndarray, knowledge_width: int | None
+    predictor: FittedNetwork, features: Features, ids: np.ndarray, knowledge_width: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """[P] each: the weights of the one attempt's paths, and which are in the vocabulary."""
     histories = lay_out(features.table, None)

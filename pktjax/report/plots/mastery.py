@@ -12,17 +12,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pktjax.errors import InputError
-from pktjax.evaluation import runs
-from pktjax.evaluation.predicting import Predictions
+from pktjax.estimators.predicting import Predictions
 from pktjax.reading import Data, log_of
 from pktjax.reading.merging import skills_in
 from pktjax.report.charts import pens_for
 from pktjax.report.console import remarks
 from pktjax.report.plots.text import LITERAL, label
+from pktjax.tables import marked
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
-    from pktjax.evaluation.cross_validation import CrossValidation
+    from pktjax.evaluation.scoring import CrossValidation
 
 Predicted: TypeAlias = "Predictions | Comparison | CrossValidation | pd.DataFrame"
 
@@ -69,7 +69,7 @@ def mastery_table(predictions: Predicted, data: Data, student: str) -> pd.DataFr
         model=table.get("model", ""),
         quantity=np.where(mastery.notna(), "mastery", "chance"),
         value=mastery.fillna(table["p_correct"]),
-        identified=_identified(table, getattr(predictions, "parameters", pd.DataFrame())),
+        identified=pd.Series(table.get("identified", True), table.index).fillna(True).astype(bool),
     )
     over_folds = values.groupby(["model", "quantity", "row"], sort=False)
     summary = over_folds["value"].agg(value="mean", low="min", high="max")
@@ -78,7 +78,7 @@ def mastery_table(predictions: Predicted, data: Data, student: str) -> pd.DataFr
     flaws = ";".join([*log.flaws, *table.get("flaws", pd.Series()).dropna().unique()])
     simulated = log.simulated or "simulated" in set(table.get("data", ()))
     result = result.sort_values("attempt", kind="stable", ignore_index=True)
-    return runs.marked(result, simulated, filter(None, flaws.split(";")))
+    return marked(result, simulated, filter(None, flaws.split(";")))
 
 
 def plot_mastery(
@@ -136,18 +136,6 @@ def _table_of(predictions: Predicted) -> pd.DataFrame:
     if missing := {"row", "student", "problem", "correct", "p_correct"} - set(table.columns):
         raise InputError(f"The predictions have no column `{min(missing)}`.")
     return table
-
-
-def _identified(table: pd.DataFrame, parameters: pd.DataFrame) -> np.ndarray:
-    """From the predictions' own column, or else from a comparison's parameters."""
-    if "identified" in table or parameters.empty:
-        return table.get("identified", pd.Series(True, table.index)).fillna(True).to_numpy(bool)
-    keys = ["model", "assignment", "fold", "skill"]
-    sound = {*map(tuple, parameters.loc[parameters["identified"], keys].to_numpy())}
-    rows = table[keys].to_numpy()
-    return np.array(
-        [pd.isna(cell) or all((*fit, x) in sound for x in skills_in(cell)) for *fit, cell in rows]
-    )
 
 
 def _name(rows: pd.DataFrame, with_assignment: bool, most: int) -> str:

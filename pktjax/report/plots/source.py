@@ -16,7 +16,7 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from pktjax.evaluation.fitting import FittedModel
+from pktjax.estimators.fitting import FittedModel
 from pktjax.reading import Data
 from pktjax.report.console import remarks
 from pktjax.report.plots.attention import attend

@@ -1,0 +1,120 @@
+"""BKT as an estimator: all the folds of one setting are one batch."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.features import Features, FeatureSettings
+from pktjax.arrays.planning import Fold
+from pktjax.bkt import BKT
+from pktjax.errors import InputError
+from pktjax.estimators.bkt.classes import refuse_personal_classes
+from pktjax.estimators.bkt.fitting import SkillModel, fit_folds
+from pktjax.estimators.bkt.mastery import MasteryTracker
+from pktjax.estimators.bkt.tracing import predict_skills
+from pktjax.estimators.interface import (
+    Estimator,
+    Fitted,
+    Job,
+    Result,
+    State,
+    Task,
+    validated,
+    with_checked,
+)
+from pktjax.reading import Log
+from pktjax.reading.merging import skills_in
+
+_TABLES = ("skills", "classes")
+
+
+@dataclasses.dataclass(frozen=True)
+class BKTEstimator(Estimator):
+    settings: BKT
+    is_random = False
+
+    @property
+    def model(self) -> BKT:
+        return self.settings
+
+    def describe(self) -> dict[str, Any]:
+        return self.changed()  # there are too many for a column each
+
+    def replace(self, **values: Any) -> Self:
+        self.check_names(values)
+        return dataclasses.replace(self, settings=with_checked(self.settings, values))
+
+    def check(self, log: Log) -> None:
+        refuse_personal_classes(self.settings, log.attempts)
+        if self.settings.by_skill:
+            found = {x for cell in log.attempts["skill"].unique() for x in skills_in(cell)}
+            if unknown := self.settings.limits_by_skill.keys() - found:
+                raise InputError(
+                    f"{log.name}: has no skill {min(unknown)!r}, which by_skill names."
+                )
+
+    def fit(self, data: Features, fold: Fold, seed: int) -> "FittedBKT":
+        return FittedBKT(*fit_folds(data.table, self.settings, [fold.train]))
+
+    def fit_jobs(self, task: Task, jobs: Sequence[Job]) -> Iterator[Result]:
+        used = np.any([fold.train for fold in task.folds], axis=0)
+        table = task.data.table if used.all() else task.data.table[used]
+        for estimator in dict.fromkeys(job.estimator for job in jobs):
+            own = [job for job in jobs if job.estimator == estimator]
+            training = [task.folds[job.fold].train[used] for job in own]
+            fits = fit_folds(table, estimator.model, training, watch=task.workers.check_running)
+            for job, fitted in zip(own, fits, strict=True):
+                yield validated(job, FittedBKT(fitted), task)
+
+    def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedBKT":
+        skills, classes = (pd.DataFrame(entry[name] | arrays.get(name, {})) for name in _TABLES)
+        of_problems = entry["problem_classes"]
+        of_problems = None if of_problems is None else pd.Series(of_problems)
+        # A model that does not state its pseudo-counts was fitted with none.
+        settings = BKT(**{"pseudo_counts": 0.0} | entry["settings"])
+        return FittedBKT(SkillModel(settings, skills, classes, of_problems))
+
+
+@dataclasses.dataclass
+class FittedBKT(Fitted):
+    fit: SkillModel
+
+    def predict(self, data: Features) -> dict[str, Any]:
+        return dict(predict_skills(self.fit, data.table, data.settings.context))
+
+    def known(self) -> dict[str, Sequence[str]]:
+        return {"skill": list(self.fit.skills["skill"])}
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"parameters": self.fit.skills, "class_parameters": self.fit.classes}
+
+    def state(self) -> State:
+        classes, arrays = self.fit.problem_classes, {}
+        entry = {
+            "settings": dataclasses.asdict(self.fit.model),
+            "problem_classes": None if classes is None else classes.to_dict(),
+        }
+        for name in _TABLES:
+            table = getattr(self.fit, name)
+            arrays[name] = dict(table.select_dtypes(["number", "bool"]).items())
+            entry[name] = {x: None if x in arrays[name] else table[x].tolist() for x in table}
+        return entry, arrays
+
+    def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> MasteryTracker:
+        return MasteryTracker(self.fit)
+
+
+def doubts_about(parameters: pd.DataFrame) -> Iterator[str]:
+    """A sentence about the rows of `SkillModel.skills` that are flagged, if any is."""
+    if "identified" not in parameters:
+        return
+    counts = {
+        "did not converge": (~parameters["converged"]).sum(),
+        "have a parameter at a bound": parameters["at_bound"].ne("").sum(),
+        "are not identified": (~parameters["identified"]).sum(),
+    }
+    if found := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
+        yield f"of {len(parameters):,} fits of a skill, {found}. The parameters say which."

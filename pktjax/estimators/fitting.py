@@ -1,0 +1,236 @@
+"""`fit`: one model for each assignment of a log."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.features import Features, FeatureSettings, build_features
+from pktjax.arrays.knowledge import Vectors
+from pktjax.arrays.planning import Fold
+from pktjax.errors import InputError
+from pktjax.estimators import runs
+from pktjax.estimators.bkt.estimator import doubts_about
+from pktjax.estimators.grid import grid_from
+from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
+from pktjax.estimators.registry import AnyModel, Variant, variant_of
+from pktjax.estimators.runs import Seeds
+from pktjax.estimators.training_log import Digests, digests_of, read_alike, skills_by_problem
+from pktjax.estimators.tuning import tune
+from pktjax.models.products import Precision
+from pktjax.progress import Progress
+from pktjax.reading import Data
+from pktjax.sweep import Workers
+from pktjax.tables import joined, keyed, marked
+
+Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
+
+
+class FittedModel(NamedTuple):
+    name: str
+    estimator: Estimator  # the first assignment's; the others' differ at most in hyperparameters
+    predictors: dict[str, Fitted]  # by assignment, or one for all if pooled
+    pooled: bool
+    features: FeatureSettings
+    knowledge_width: int | None
+    reading: dict[str, Any]  # the keywords of `read_log` that its training log was read with
+    skills_of: dict[str, str]  # by problem
+    digests: dict[str, Digests]  # by assignment
+    run: dict[str, Any]  # its "trainings" has a record for each assignment
+
+    @property
+    def model(self) -> Any:
+        return self.estimator.model
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """BKT's, with how each fit went: a row for each assignment and skill."""
+        return self._table("parameters")
+
+    @property
+    def class_parameters(self) -> pd.DataFrame:
+        """BKT's, with `guess_by`, `learn_by` or `prior_by`: a row for each class's parameter."""
+        return self._table("class_parameters")
+
+    def known(self, assignment: str) -> dict[str, Sequence[str]]:
+        """The names that it was trained on, under "problem" and "skill", the main one first."""
+        index, known = self.features.index or "problem", self.predictors[assignment].known()
+        return {index if column == "item" else column: names for column, names in known.items()}
+
+    def _table(self, name: str) -> pd.DataFrame:
+        whole = table_of(self.predictors, name, "assignment")
+        return marked(whole, self.run["simulated"], self.run["flaws"])
+
+
+def table_of(fits: Mapping[Any, Fitted], name: str, key: str) -> pd.DataFrame:
+    """One of `Fitted.tables` for all of `fits`, whose keys go in the column `key`."""
+    tables = {label: fitted.tables().get(name) for label, fitted in fits.items()}
+    return joined([keyed(x, **{key: label}) for label, x in tables.items() if x is not None])
+
+
+def fit(
+    data: Data,
+    model: AnyModel = "dkt",
+    *,
+    assignments: str | Sequence[str] | None = None,
+    pool: bool = False,
+    epochs: int | None = None,
+    forget: bool = False,
+    tuned: Winners | None = None,
+    learning_rate: float | None = None,
+    dropout: float | None = None,
+    batch_size: int | None = None,
+    seeds: Seeds | None = None,
+    features: FeatureSettings | None = None,
+    vectors: Vectors | None = None,
+    memory: float | None = None,
+    precision: Precision = "float32",
+    progress: Progress | None = None,
+    reading: Mapping[str, Any] | None = None,
+) -> FittedModel:
+    """Fits one model for each assignment. A network stops early on a seeded fifth of the students.
+
+    Every student of `data` bears on the result, so it can be scored fairly only on others.
+
+    Args:
+        forget: For BKT, the same as "bkt+forget".
+        epochs: Trains exactly this many epochs, on every student, with no early stop.
+        tuned: `Comparison.settings`. Each assignment gets its winning hyperparameters, and the log
+            is read and encoded as the comparison's was.
+        learning_rate, dropout, batch_size: By default 0.002, 0.2 and 16. They override `tuned`.
+        reading: Keywords of `read_log`. They override `tuned`, as `features` do.
+
+    The other arguments are as in `compare`.
+    """
+    variant, seeds, progress = variant_of(model), seeds or Seeds(), progress or Progress()
+    if forget and not variant.estimator.hyperparameters().get("forget"):
+        variant = variant._replace(name=f"{variant.name}+forget").fixing(forget=True)
+    if epochs is not None and epochs < 1:
+        raise InputError(f"The number of epochs must be at least 1, not {epochs}.")
+    notes, estimator = runs.Notes(progress), variant.estimator
+    given = {"learning_rate": learning_rate, "dropout": dropout, "batch_size": batch_size}
+    given = {name: x for name, x in (given | {"max_epochs": epochs}).items() if x is not None}
+    if idle := sorted(given.keys() - estimator.hyperparameters().keys()):
+        notes.say(f"These do not apply to {variant.name}: {', '.join(idle)}.")
+    variant = variant.fixing(**{name: x for name, x in given.items() if name not in idle})
+    if reason := estimator.why_not_saved():
+        notes.say(f"{variant.name} can be fitted, but not saved: {reason}.")
+
+    winners = _winners(tuned, variant.name)
+    compared = next(iter(winners.values()), {})
+    log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
+    estimator.check(log)
+    table = runs.select(log, assignments, pool)
+    chosen = {
+        name: variant.estimator if tuned is None else _winner(variant, winners, name)
+        for name in sorted(table[runs.GROUP].unique())
+    }
+    settings = (features or FeatureSettings()).over(compared.get("features", {}))
+    built = build_features(log, table, estimator.inputs, settings, vectors)
+    notes.say(*built.notes)
+
+    parts = {name: built.where(built.table[runs.GROUP] == name) for name in chosen}
+    with Workers(memory=memory, precision=precision, progress=progress) as workers:
+        progress.expect(len(chosen))
+        one = partial(_fit_one, estimator.stops_early and epochs is None, seeds, workers, notes)
+        jobs = [partial(one, parts[x], chosen[x], f"{x} {variant.name}") for x in chosen]
+        fits, trainings = zip(*runs.side_by_side(jobs, workers), strict=True)
+    run = runs.record(
+        log,
+        (flaw for x in chosen.values() for flaw in x.flaws),
+        notes,
+        command="fit",
+        seeds=dataclasses.asdict(seeds),
+        settings={
+            "model": variant.name,
+            "pool": pool,
+            "epochs": epochs,
+            "precision": precision,
+            "features": dataclasses.asdict(built.settings),
+        },
+        trainings=[{"assignment": name, **x} for name, x in zip(chosen, trainings, strict=True)],
+    )
+    run["inputs"] += built.inputs
+    return FittedModel(
+        name=variant.name,
+        estimator=next(iter(chosen.values())),
+        predictors=dict(zip(chosen, fits, strict=True)),
+        pooled=pool,
+        features=built.settings,
+        knowledge_width=None if built.vectors is None else built.vectors.shape[1],
+        reading=run["reading"],
+        skills_of=skills_by_problem(log, table),
+        digests={name: digests_of(part.table) for name, part in parts.items()},
+        run=run,
+    )
+
+
+def settings_of(winner: Estimator) -> dict[str, Any]:
+    """The hyperparameters that `fit` needs to make `winner` again."""
+    return winner.describe() | {k: x for k, x in winner.hyperparameters().items() if k in SCHEDULE}
+
+
+def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:
+    try:
+        every = {x: {name: dict(y) for name, y in own.items()} for x, own in (tuned or {}).items()}
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError("The settings are not those of a comparison.") from error
+    return every.get(model, {})
+
+
+def _winner(variant: Variant, winners: Mapping[str, dict[str, Any]], assignment: str) -> Estimator:
+    if assignment not in winners:
+        raise InputError(
+            f"The settings hold no winner for {variant.name} on assignment {assignment!r}. Give "
+            "--model, --assignment and --pool as they were given to `compare`, which hands on no "
+            "winner that --flaw touched."
+        )
+    values = {k: x for k, x in winners[assignment].items() if k not in ("reading", "features")}
+    grid = grid_from(values)
+    winner, *others = grid.candidates(variant, search=False)
+    winner.check_names(grid.settings)
+    if others:
+        raise InputError("`fit` takes one value for each setting; `compare` searches several.")
+    return winner
+
+
+def _fit_one(
+    stops_early: bool,
+    seeds: Seeds,
+    workers: Workers,
+    notes: runs.Notes,
+    data: Features,
+    estimator: Estimator,
+    label: str,
+) -> tuple[Fitted, dict[str, Any]]:
+    table, every = data.table, np.ones(len(data.table), bool)
+    fold = Fold(every, ~every, ~every)
+    if stops_early:
+        fold = runs.with_validation(table, every, seeds.split)
+    tuned = tune(Task(data, [fold], [seeds.weights], workers, label), [estimator])
+    (figures,) = tuned.trainings.drop(columns=["fold", "chosen"]).dropna(axis=1).to_dict("records")
+    if figures.pop("diverged"):
+        raise InputError(
+            f"{label}: training diverged in epoch {figures['epochs']}. Lower the learning rate."
+        )
+    fitted = tuned.fitted[0]
+    parameters = fitted.tables().get("parameters", pd.DataFrame())
+    notes.say(*(f"{label}: {doubt}" for doubt in doubts_about(parameters)))
+    if stops_early and (
+        unseen := len({*data.item_names()} - {*data.where(fold.train).item_names()})
+    ):
+        notes.say(
+            f"{label}: only the students held out for early stopping attempted {unseen:,} of "
+            f"the {data.settings.index}s, which will count as unseen. --epochs trains on all."
+        )
+    sizes = {
+        "training_students": table["student"][fold.train].nunique(),
+        "validation_students": table["student"][fold.validation].nunique(),
+        "skills": len(parameters) or None,
+    }
+    return fitted, {k: x for k, x in sizes.items() if x is not None} | figures | settings_of(
+        estimator
+    )

@@ -1,0 +1,265 @@
+"""What `compare`, `fit`, `predict`, `Live` and saving ask of any model."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
+from functools import partial
+from typing import Any, Literal, NamedTuple, Protocol, Self, get_args, get_origin
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.features import Features, FeatureSettings
+from pktjax.arrays.planning import Fold
+from pktjax.errors import InputError
+from pktjax.estimators.attempt import Attempt
+from pktjax.models import contract
+from pktjax.reading import Log
+from pktjax.sweep import Workers
+
+State = tuple[dict[str, Any], dict[str, Any]]  # for JSON, and nested dictionaries of arrays
+# A network's. In a grid, these names mean nothing else.
+SCHEDULE = ("batch_size", "max_epochs", "patience", "least_gain")
+TRAINING = ("learning_rate", "dropout", "optimizer", "average", *SCHEDULE)
+RESULTS = ("assignment", "model", "data", "fold", "folds", "epoch", "epochs", "loss", "runs")
+
+
+class Chance(NamedTuple):
+    p_correct: float
+    unseen: bool  # training never saw the problem or skill, so a fallback is used
+
+
+class Follower(Protocol):
+    """Follows one student in constant time. A memory is never changed in place."""
+
+    def start(self) -> Any:
+        """The memory of no attempts."""
+
+    def update(self, memory: Any, attempt: Attempt, is_tied: bool) -> Any:
+        """The memory after an attempt, which may tie with the one before."""
+
+    def chances(self, memory: Any, questions: Sequence[Attempt]) -> list[Chance]:
+        """For each question, if it were the next."""
+
+
+class Fitted:
+    """A model that has been fitted. Only `predict` is required."""
+
+    def predict(self, data: Features) -> Mapping[str, Any]:
+        """[N] `p_correct` for each row of `data.table`, from its student's strictly earlier rows.
+
+        `unseen`, true where a fallback was used, and any other arrays become columns too.
+        """
+        raise NotImplementedError
+
+    def known(self) -> dict[str, Sequence[str]]:
+        """The names that it was trained on, under "problem" and "skill", the main one first.
+
+        "item" stands for whichever of the two `FeatureSettings.index` names.
+        """
+        return {}
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Its "parameters" and "class_parameters", if people can read them."""
+        return {}
+
+    def state(self) -> State:
+        """All that `Estimator.load` needs. Hyperparameters under "settings" are restored first."""
+        raise NotImplementedError
+
+    def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:
+        """With None, `Live` keeps the history and calls `predict`."""
+        return None
+
+
+class Job(NamedTuple):
+    estimator: "Estimator"  # with one value for each hyperparameter
+    fold: int
+    seed: int
+
+
+@dataclasses.dataclass
+class Task:
+    """What the jobs of one model on one assignment share."""
+
+    data: Features
+    folds: Sequence[Fold]
+    seeds: Sequence[int]
+    workers: Workers
+    label: str
+    _made: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
+
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+
+class Result(NamedTuple):
+    job: Job
+    fitted: Fitted | None  # None if it diverged, or if its weights were let go
+    score: float  # on the validation rows; the highest wins
+    figures: Mapping[str, Any]  # at least `validation_auc`, `best_epoch` and `diverged`
+    curve: Mapping[str, np.ndarray] | None = None  # [epochs] each
+    checkpoint: str = ""
+
+
+class Estimator:
+    """Subclass it as a frozen dataclass, whose fields are its hyperparameters, and write `fit`."""
+
+    stops_early = False  # if so, it is given validation rows even where nothing is tuned
+    is_random = True  # if not, fixed runs fit it once
+    is_causal = False  # true where pktjax alone decides what a prediction reads
+
+    def fit(self, data: Features, fold: Fold, seed: int) -> Fitted:
+        """Learns from the rows of `data.table` where `fold.train` is true. It has no test row."""
+        raise NotImplementedError
+
+    def fit_jobs(self, task: Task, jobs: Sequence[Job]) -> Iterator[Result]:
+        """Yields results as they finish. Override it where many fits are one computation."""
+
+        def run(job: Job) -> Result:
+            fold = task.folds[job.fold]
+            used = fold.train | fold.validation
+            fitted = job.estimator.fit(task.data.where(used), fold.where(used), job.seed)
+            return validated(job, fitted, task)
+
+        running = [task.workers.submit(partial(run, job), 0) for job in jobs]
+        return (future.result() for future in as_completed(running))
+
+    def jobs_at_once(self, workers: Workers) -> int:
+        """How many jobs take about as long as one."""
+        return 1
+
+    def check(self, log: Log) -> None:
+        """Refuses, before any work, a log that it cannot be fitted to."""
+
+    def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> Fitted:
+        """The inverse of `Fitted.state`."""
+        raise NotImplementedError
+
+    def why_not_saved(self) -> str | None:
+        return "it has no `load`" if type(self).load is Estimator.load else None
+
+    @property
+    def model(self) -> Any:
+        """The object that was given, where this one only adapts it."""
+        return self
+
+    @property
+    def name(self) -> str:
+        return contract.name_of(self.model)
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """What `build_features` must work out."""
+        return frozenset(contract.needs_of(self.model))
+
+    @property
+    def flaws(self) -> tuple[str, ...]:
+        return () if self.model is self else contract.flaws_of(self.model)
+
+    @property
+    def grid(self) -> Mapping[str, Sequence[Any]]:
+        """What `compare` searches unless it is told otherwise."""
+        return {}
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """Everything that a name or a grid can set."""
+        return contract.hyperparameters_of(self.model)
+
+    def changed(self) -> dict[str, Any]:
+        """The hyperparameters that were chosen, and so are part of its name."""
+        fields = contract.hyperparameter_fields(self.model)
+        values = contract.hyperparameters_of(self.model)
+        return {name: x for name, x in values.items() if x != fields[name][1].default}
+
+    def describe(self) -> dict[str, Any]:
+        """The hyperparameters that results show."""
+        return self.hyperparameters()
+
+    def replace(self, **values: Any) -> Self:
+        self.check_names(values)
+        return with_checked(self, values)
+
+    def check_names(self, values: Mapping[str, Any]) -> None:
+        if unknown := values.keys() - self.hyperparameters().keys():
+            raise InputError(
+                f"{self.name} has no setting {min(unknown)!r}. It has: "
+                f"{', '.join(self.hyperparameters()) or 'none'}."
+            )
+
+
+def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
+    """A copy of a dataclass, each of whose new values is of the kind that it replaces."""
+    current, fields = contract.hyperparameters_of(model), contract.hyperparameter_fields(model)
+    free = {"dropout"} - contract.needs_of(model)  # the traced rate does not reach such a model
+    if taken := current.keys() & {*TRAINING, *RESULTS} - free:
+        raise InputError(
+            f"{contract.name_of(model)} has a field {min(taken)!r}, a name that grids and results "
+            "use. Rename it. (A model gets the grid's dropout rate as an argument of `apply`.)"
+        )
+    for name, value in values.items():
+        annotation, kind = fields[name][1].type, type(current[name])
+        if get_origin(annotation) is Literal:
+            valid, wanted = value in get_args(annotation), f"one of {get_args(annotation)}"
+        elif get_args(annotation):
+            continue  # takes several types, which the model checks
+        elif kind is int:
+            least = min(1, current[name])
+            valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
+        else:
+            valid = type(value) is kind or (kind, type(value)) == (float, int)
+            wanted = {bool: "true or false", float: "a number"}.get(kind, "text")
+        if not valid:
+            raise InputError(f"The setting {name!r} must be {wanted}, not {value!r}.")
+    return contract.replace_hyperparameters(model, values)
+
+
+def predict_rows(fitted: Fitted, data: Features, rows: np.ndarray | None = None) -> pd.DataFrame:
+    """Predictions for the [N] `rows`, or all, under their index. No later row is even passed."""
+    if rows is not None:
+        backwards = pd.Series(rows, data.table.index)[::-1]
+        needed = backwards.groupby(data.table["student"][::-1].array).cummax().to_numpy()[::-1]
+        return predict_rows(fitted, data.where(needed))[rows[needed]]
+    table, made = data.table, {"p_correct": None, "unseen": False, **fitted.predict(data)}
+    p_correct = np.asarray(made["p_correct"], float)
+    if p_correct.shape != (len(table),) or not ((p_correct >= 0) & (p_correct <= 1)).all():
+        raise InputError(
+            f"{type(fitted).__name__}.predict must give `p_correct`, with a probability for each "
+            f"of the {len(table):,} rows."
+        )
+    columns = {name: getattr(x, "array", x) for name, x in made.items()} | {"p_correct": p_correct}
+    position = table.groupby("student", sort=False).cumcount()
+    return table[["row", "student", "problem", "correct", "assignment"]].assign(
+        **columns, position=position
+    )
+
+
+def validated(job: Job, fitted: Fitted, task: Task) -> Result:
+    """Scores a fit by its validation AUC, or by minus its loss where there is one class."""
+    auc = score = np.nan
+    if (rows := task.folds[job.fold].validation).any():
+        from sklearn.metrics import log_loss, roc_auc_score  # a second that `fit` need not wait
+
+        made = predict_rows(fitted, task.data, rows)
+        if made["correct"].nunique() > 1:
+            auc = score = roc_auc_score(made["correct"], made["p_correct"])
+        else:
+            score = -log_loss(made["correct"], made["p_correct"], labels=[0, 1])
+    summary = "fitted" if np.isnan(auc) else f"fold {job.fold}: validation AUC {auc:.3f}"
+    task.workers.progress.finished(task.label, summary)
+    figures = {"validation_auc": auc, "best_epoch": np.nan, "diverged": False}
+    return Result(job, fitted, score, figures)
+
+
+def smoothed_share(correct: np.ndarray) -> float:
+    """The share correct, with half an answer each way, which keeps one class finite."""
+    return (correct.sum() + 0.5) / (len(correct) + 1)
+
+
+def check_sizes(**sizes: tuple[int, int]) -> None:
+    """For `load`: each name has the size that the description gives, and that of the arrays."""
+    for name, (described, held) in sizes.items():
+        if described != held:
+            raise ValueError(f"it describes {described:,} {name}, but its arrays hold {held:,}")

@@ -1,0 +1,179 @@
+"""`predict`: a fitted model's predictions on a log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.features import Features, build_features
+from pktjax.arrays.knowledge import Vectors
+from pktjax.arrays.segments import spread, strictly_earlier
+from pktjax.errors import InputError
+from pktjax.estimators import runs
+from pktjax.estimators.fitting import FittedModel
+from pktjax.estimators.interface import Fitted, predict_rows
+from pktjax.estimators.training_log import read_alike, was_trained_on
+from pktjax.progress import Progress
+from pktjax.reading import Data, Log
+from pktjax.reading.merging import skills_in
+from pktjax.tables import marked
+
+_NEARLY_ALL = 0.9
+_ROWS_AT_ONCE = 2**20
+
+
+class Predictions(NamedTuple):
+    table: pd.DataFrame  # a row for each attempt, in the input's order
+    run: dict[str, Any]
+
+
+def predict(
+    fitted: FittedModel,
+    data: Data,
+    *,
+    assignments: str | Sequence[str] | None = None,
+    vectors: Vectors | None = None,
+    allow_unseen: bool = False,
+    progress: Progress | None = None,
+    reading: Mapping[str, Any] | None = None,
+) -> Predictions:
+    """Predicts every row, the first included, from that student's strictly earlier attempts.
+
+    A problem or skill that training never saw gets the fallback, and its row is flagged `unseen`.
+
+    Args:
+        data: A path or a DataFrame is read as the training log was.
+        allow_unseen: Goes on even where nearly every problem or skill is unseen.
+        reading: Keywords of `read_log`, which override the training log's.
+
+    Returns:
+        A `table` in the input's order: `row`, `student`, `problem`, `correct` (empty for a row with
+        no answer), `assignment`, `p_correct`, `unseen`, and `position` in the student's history.
+        BKT adds `skill`, `mastery_before` and `mastery_after`, of which only the last reads the
+        attempt's own answer. `scored_on` marks any rows that the model was trained on.
+    """
+    notes = runs.Notes(progress or Progress())
+    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    table = runs.select(log, assignments, fitted.pooled, unanswered=True)
+    if unknown := set(table[runs.GROUP].unique()) - fitted.predictors.keys():
+        raise InputError(
+            f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
+            f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
+            "them in the log's `assignment` column."
+        )
+    if not log.has_skills and fitted.skills_of:
+        table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
+    if not allow_unseen:
+        _refuse_strangers(fitted, log, table)
+    answered = table["correct"].notna().to_numpy()
+    built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
+    notes.say(*built.notes)
+
+    parts = []
+    for name, rows in built.table.groupby(runs.GROUP).indices.items():
+        predictor, own = fitted.predictors[str(name)], built._replace(table=built.table.iloc[rows])
+        parts += _predict_unanswered(predictor, own, answered[rows])
+        if len((own := own.where(answered[rows])).table):
+            trained = _trained_on(fitted, str(name), log, own.table)
+            marks = {"scored_on": np.where(trained, "training", None)} if trained.any() else {}
+            parts.append(predict_rows(predictor, own).assign(**marks))
+    predictions = pd.concat(parts[::-1]).sort_values("row", ignore_index=True)
+    if unseen := int(predictions["unseen"].sum()):
+        notes.say(
+            f"{unseen:,} of {len(predictions):,} attempts have a problem, skill or class that the "
+            "model was not trained on. They are flagged `unseen`, and use the fallback."
+        )
+    if "scored_on" in predictions:
+        notes.say(
+            f"The model was trained on {predictions['scored_on'].count():,} of these attempts, so "
+            "scores on them are too high. They are marked in `scored_on`."
+        )
+    run = runs.record(
+        log, fitted.run["flaws"], notes, command="predict", unseen=unseen, model=fitted.run
+    )
+    run["simulated"] |= fitted.run["simulated"]
+    run["findings"] = fitted.run.get("findings", {}) | log.findings
+    run["inputs"] += built.inputs
+    return Predictions(marked(predictions, run["simulated"], run["flaws"], run["findings"]), run)
+
+
+def features_for(
+    fitted: FittedModel, log: Log, table: pd.DataFrame, vectors: Vectors | None
+) -> Features:
+    """Encodes `table` as the training log was."""
+    built = build_features(log, table, fitted.estimator.inputs, fitted.features, vectors)
+    if built.vectors is not None and built.vectors.shape[1] != fitted.knowledge_width:
+        raise InputError(
+            f"The model was fitted on vectors of width {fitted.knowledge_width}, not "
+            f"{built.vectors.shape[1]}."
+        )
+    return built
+
+
+def _refuse_strangers(fitted: FittedModel, log: Log, table: pd.DataFrame) -> None:
+    """Names that are written another way would otherwise give the fallback everywhere."""
+    is_known, example = pd.Series(False, table.index), None
+    for assignment, own in table.groupby(runs.GROUP):
+        for column, names in fitted.known(str(assignment)).items():
+            split, known = skills_in if column == "skill" else lambda x: [x], {*names}
+            cells = [x for x in own[column].unique() if not known.isdisjoint(split(x))]
+            is_known[own.index] |= own[column].isin(cells)
+            example = example or (column, names[0])
+    if example and (~is_known).mean() >= _NEARLY_ALL:
+        column, theirs = example
+        raise InputError(
+            f"{log.name}: {(~is_known).sum():,} of {len(table):,} rows have a {column} that the "
+            f"model never saw, such as {table[column][~is_known].iloc[0]!r}. It knows names such "
+            f"as {theirs!r}. Write them alike, map the column with --column {column}=NAME, or "
+            "give --allow-unseen."
+        )
+
+
+def _trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFrame) -> np.ndarray:
+    if assignment in fitted.digests:
+        return was_trained_on(fitted.digests[assignment], table)
+    ours, theirs = ({x["sha256"] for x in inputs} for inputs in (log.inputs, fitted.run["inputs"]))
+    return np.full(len(table), bool(ours) and ours <= theirs)  # format 1 has only the files'
+
+
+def _with_blank_outcomes(table: pd.DataFrame, answered: np.ndarray) -> pd.DataFrame:
+    """Unanswered rows get outcomes that can be encoded. No prediction reads them."""
+    if answered.all():
+        return table
+    table = table.assign(correct=table["correct"].fillna(0).astype(np.int8))
+    if "code" in table and answered.any():
+        table["code"] = table["code"].where(answered, table["code"][answered].iloc[0])
+    return table
+
+
+def _predict_unanswered(
+    fitted: Fitted, data: Features, answered: np.ndarray
+) -> Iterator[pd.DataFrame]:
+    """Each run of unanswered rows ends a copy of the history before it, so none is evidence."""
+    if answered.all():
+        return
+    table, attempts = data.table, np.flatnonzero(answered)
+    student = pd.factorize(table["student"])[0]
+    so_far = np.append(0, np.cumsum(answered))
+    start, end = (
+        so_far[x[~answered]] for x in strictly_earlier(table["moment"].to_numpy(), student)
+    )
+    _, first, copy = np.unique(np.stack([student[~answered], end]), True, True, axis=1)
+    start, lengths, questions = start[first], (end - start)[first], np.flatnonzero(~answered)
+    batch = np.cumsum(lengths) // _ROWS_AT_ONCE
+    for copies in (np.flatnonzero(batch == x) for x in np.unique(batch)):
+        (own, position), asked = spread(lengths[copies]), np.isin(copy, copies)
+        rows = np.append(attempts[start[copies][own] + position], questions[asked])
+        order = np.argsort(history := np.append(copies[own], copy[asked]), kind="stable")
+        is_question, copied = order >= len(own), table.iloc[rows[order]].reset_index(drop=True)
+        moment = copied["moment"].mask(is_question, table["moment"].max() + 1)
+        apart = copied.assign(student=pd.array(history[order], "str"), moment=moment)
+        made = predict_rows(fitted, data._replace(table=apart))[is_question]
+        unchanged = {"mastery_after": made["mastery_before"]} if "mastery_after" in made else {}
+        yield made.assign(
+            student=copied["student"],
+            correct=pd.Series(pd.NA, made.index, "Int8"),
+            position=lengths[history[order][is_question]],
+            **unchanged,
+        )

@@ -1,0 +1,146 @@
+"""What `compare`, `fit` and `predict` share: their input, seeds, threads and their record."""
+
+import dataclasses
+import platform
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+
+from pktjax.arrays.planning import Fold
+from pktjax.errors import InputError, check_seed
+from pktjax.progress import Progress
+from pktjax.reading import Data, Log, log_of
+from pktjax.sweep import Workers
+
+Result = TypeVar("Result")
+
+HELD_OUT_SHARE = 0.2
+POOLED = "all"
+GROUP = "\0group"  # no column of a log can have this name
+_PACKAGES = ("pktjax", "jax", "jaxlib", "flax", "optax", "numpy", "pandas", "scikit-learn")
+_PARSERS = ("", "-java", "-python", "-c", "-cpp")
+
+
+@dataclasses.dataclass(frozen=True)
+class Seeds:
+    """One seed for each source of chance. The defaults are the paper's."""
+
+    split: int = 1
+    folds: int = 1024
+    weights: int = 128  # also the order of batches, and dropout
+
+    def __post_init__(self) -> None:
+        for name, seed in dataclasses.asdict(self).items():
+            check_seed(seed, f"{name} seed")
+
+
+class Notes(list[str]):
+    """Keeps what a run should tell its user, and shows each sentence as it comes."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def say(self, *texts: str) -> None:
+        for text in texts:
+            self.append(text)
+            self._progress.note(text)
+
+
+def open_log(data: Data, notes: Notes, change: Callable[[Log], Log] = lambda log: log) -> Log:
+    log = change(log_of(data))
+    notes.say(*log.notes, *(f"Rows set aside, {why}: {n:,}." for why, n in log.set_aside.items()))
+    return log
+
+
+def select(
+    log: Log, assignments: str | Sequence[str] | None, pool: bool, unanswered: bool = False
+) -> pd.DataFrame:
+    """The attempts of the named assignments. `GROUP` is the assignment, or one name if pooled."""
+    table = log.attempts
+    if unanswered and len(log.unanswered):
+        table = pd.concat([table, log.unanswered], ignore_index=True)
+        table = table.take(np.lexsort([table["moment"], pd.factorize(table["student"])[0]]))
+    if assignments is not None and (wanted := [*map(str, np.ravel(assignments))]):
+        found = sorted(table["assignment"].unique())
+        if missing := [name for name in wanted if name not in found]:
+            raise InputError(
+                f"{log.name}: has no assignment {missing[0]!r}. It has {', '.join(found[:20])}."
+            )
+        table = table[table["assignment"].isin(wanted)]
+    return table.assign(**{GROUP: POOLED if pool else table["assignment"]})
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
+) -> list[Result]:
+    """Runs jobs that each wait on sweeps, so that cores stay busy. One failure stops them all."""
+    enough = max(4, workers.threads * workers.hosts.count)
+    pool = ThreadPoolExecutor(min(enough, max(1, workers.most_programs // programs_each)))
+    try:
+        futures = [pool.submit(job) for job in jobs]
+        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+            future.result()
+    except BaseException as error:
+        workers.stop()
+        pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+        raise
+    pool.shutdown()
+    return [future.result() for future in futures]
+
+
+def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict[str, Any]:
+    """The contents of `run.json`."""
+    packages = *_PACKAGES, *(f"tree-sitter{grammar}" for grammar in _PARSERS)
+    device = jax.local_devices()[0]
+    return {
+        "simulated": log.simulated,
+        "flaws": sorted({*log.flaws, *flaws}),
+        "inputs": list(log.inputs),
+        "findings": log.findings,
+        "layout": log.layout,
+        "reading": dataclasses.asdict(log.options),
+        "rows": {"read": log.rows_read, "attempts": len(log.attempts), "set_aside": log.set_aside},
+        **entries,
+        "notes": list(notes),
+        "device": {
+            "platform": device.platform,
+            "kind": device.device_kind,
+            "count": jax.device_count(),
+            "processes": jax.process_count(),
+        },
+        "versions": {"python": platform.python_version()} | {x: version(x) for x in packages},
+    }
+
+
+def students_in_file_order(table: pd.DataFrame) -> np.ndarray:
+    return np.asarray(table[["row", "student"]].sort_values("row")["student"].unique(), object)
+
+
+def hold_out(students: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Four fifths of the students, and the others."""
+    from sklearn.model_selection import train_test_split  # a second that BKT need not wait
+
+    return train_test_split(students, test_size=HELD_OUT_SHARE, random_state=seed)
+
+
+def rows_of(table: pd.DataFrame, students: Iterable[str]) -> np.ndarray:
+    student, names = pd.factorize(table["student"])
+    return pd.Index(np.asarray(names, object), dtype=object).isin([*students])[student]
+
+
+def with_validation(table: pd.DataFrame, rows: np.ndarray, seed: int) -> Fold:
+    """Trains on `rows`, less a fifth of their students, who validate. The other rows are tested."""
+    if len(students := students_in_file_order(table[rows])) < 2:
+        raise InputError(
+            f"Assignment {table[GROUP].iloc[0]!r} has at most one student to train on, so none is "
+            "left to stop early on. Choose other assignments with --assignment, or in `fit` give "
+            "--epochs."
+        )
+    validation = rows & rows_of(table, hold_out(students, seed)[1])
+    return Fold(rows & ~validation, validation, ~rows)

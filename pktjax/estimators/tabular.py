@@ -1,0 +1,197 @@
+"""Any scikit-learn classifier, on causal history features or on the user's own."""
+
+import dataclasses
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from pktjax.arrays import history
+from pktjax.arrays.attempts import COLUMN, KNOWN, named
+from pktjax.arrays.features import Features
+from pktjax.arrays.histories import windows_of
+from pktjax.arrays.planning import Fold
+from pktjax.errors import InputError, refusing
+from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, Fitted, State, smoothed_share
+from pktjax.models.contract import needs_of
+
+_PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tabular(Estimator):
+    """A classifier with `predict_proba`, which is cloned for each fit.
+
+    Attributes:
+        features: A function from a table of attempts to [N, D] features, in place of pktjax's.
+            A row may read only its student's strictly earlier ones; `Earlier` sees to that.
+        columns: The user's own, whose earlier values pktjax's features also sum up.
+        known_in_advance: Those of `columns` that are no outcome, and so are features themselves.
+    """
+
+    classifier: Any
+    features: Callable[[pd.DataFrame], Any] | None = None
+    columns: Sequence[str] = ()
+    known_in_advance: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not all(hasattr(self.classifier, x) for x in ("fit", "predict_proba", "get_params")):
+            raise InputError(
+                f"{self.name} is no scikit-learn classifier with `predict_proba`. "
+                "CalibratedClassifierCV gives one to a classifier that lacks it."
+            )
+        if not (self.features is None or callable(self.features)):
+            raise InputError("`features` is a function from a table of attempts to [N, D] values.")
+
+    @property
+    def model(self) -> Any:
+        return self.classifier
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return needs_of(self).union(() if self.features else ["evidence"])
+
+    @property
+    def is_causal(self) -> bool:  # type: ignore[override]
+        return self.features is None
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {
+            _PREFIX * (name in (*TRAINING, *RESULTS)) + name: x
+            for name, x in self.classifier.get_params().items()
+            if isinstance(x, bool | int | float | str | None)
+        }
+
+    def changed(self) -> dict[str, Any]:
+        def is_usual(name: str, value: Any) -> bool:
+            *owner, own = name.removeprefix(_PREFIX).rsplit("__", 1)
+            part = self.classifier.get_params()[owner[0]] if owner else self.classifier
+            parameter = inspect.signature(type(part)).parameters.get(own)
+            return parameter is None or repr(parameter.default) == repr(value)
+
+        return {name: x for name, x in self.hyperparameters().items() if not is_usual(name, x)}
+
+    def describe(self) -> dict[str, Any]:
+        return self.changed()
+
+    def replace(self, **values: Any) -> Self:
+        from sklearn.base import clone
+
+        self.check_names(values)
+        own = {name.removeprefix(_PREFIX): x for name, x in values.items()}
+        return dataclasses.replace(self, classifier=clone(self.classifier).set_params(**own))
+
+    def fit(self, data: Features, fold: Fold, seed: int) -> "FittedTabular":
+        data = data.where(fold.train)
+        correct = data.table["correct"].to_numpy(np.int8)
+        rows, shares = _rows_of(self, data, None)
+        names = {x: sorted(data.table[x].unique()) for x in ("problem", "skill")}
+        # Few classifiers take one class, and none could learn from it.
+        learned = self._learn(rows, correct, seed) if np.ptp(correct) else None
+        return FittedTabular(self, learned, smoothed_share(correct), shares, names)
+
+    def why_not_saved(self) -> str | None:
+        try:
+            self._trusted  # noqa: B018
+        except Exception as error:  # a classifier and its saver may raise anything
+            return f"skops cannot store it without pickle ({' '.join(str(error).split())[:200]})"
+        return None
+
+    def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedTabular":
+        from skops import io
+
+        content, shares = arrays["classifier"].tobytes(), arrays.get("shares")
+        learned = io.loads(content, trusted=self._trusted)
+        shares = history.Shares(**shares) if shares else None
+        return FittedTabular(self, learned, entry["overall"], shares, entry["names"])
+
+    def _learn(self, rows: Any, correct: np.ndarray, seed: int) -> Any:
+        unseeded = (name for name, x in self.hyperparameters().items() if x is None)
+        seeds = {name: seed for name in unseeded if name.endswith("random_state")}
+        # The other cores have fits of their own.
+        with refusing(self.name, "cannot be fitted", ValueError), threadpool_limits(1, "openmp"):
+            return self.replace(**seeds).classifier.fit(rows, correct)
+
+    @cached_property
+    def _trusted(self) -> list[str]:
+        """The types that such a classifier is made of. A saved model may hold no others."""
+        from skops import io
+
+        rows = np.random.default_rng(0).random((200, 64), np.float32)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                sample = self._learn(rows, np.arange(len(rows)) % 2, 0)
+        except InputError:  # it wants the real columns
+            sample = self.classifier
+        trusted = io.get_untrusted_types(data=(content := io.dumps(sample)))
+        io.loads(content, trusted=trusted)
+        return trusted
+
+
+@dataclasses.dataclass
+class FittedTabular(Fitted):
+    estimator: Tabular
+    classifier: Any  # None if the training answers were of one class
+    overall: float
+    shares: history.Shares | None  # for pktjax's features
+    names: dict[str, Sequence[str]]
+
+    def predict(self, data: Features) -> dict[str, np.ndarray]:
+        p_correct = np.full(len(data.table), self.overall)
+        if self.classifier is not None:
+            rows = _rows_of(self.estimator, data, self.shares)[0]
+            p_correct = self.classifier.predict_proba(rows)[:, 1]
+        unseen = ~data.table["problem"].isin(self.names["problem"])
+        return {"p_correct": p_correct, "unseen": unseen.to_numpy()}
+
+    def known(self) -> dict[str, Sequence[str]]:
+        return self.names
+
+    def state(self) -> State:
+        from skops import io
+
+        arrays = {"classifier": np.frombuffer(io.dumps(self.classifier), np.uint8)}
+        shares = {"shares": self.shares._asdict()} if self.shares else {}
+        return {"overall": self.overall, "names": self.names}, arrays | shares
+
+
+def _rows_of(
+    estimator: Tabular, data: Features, shares: history.Shares | None
+) -> tuple[Any, history.Shares | None]:
+    """The features of each attempt. Without `shares`, those are counted here, for training."""
+    table, window, scored = windows_of(data.table, data.settings.context)
+    if estimator.features:
+        own = table.loc[:, ~table.columns.str.startswith("\0")].reset_index(drop=True)
+        rows = estimator.features(own.assign(student=window) if data.settings.context else own)
+        if np.ndim(rows) != 2 or np.shape(rows)[0] != len(table):
+            raise InputError(f"`features` gave shape {np.shape(rows)} for {len(table):,} attempts.")
+        return rows[scored], None
+
+    keys = history.keys_of(table, window)
+    if shares is None:
+        shares = history.count_shares(keys[scored], table["correct"].to_numpy()[scored])
+        counts = history.from_other_students(keys, table, scored)
+    else:
+        counts = history.look_up(shares, keys)
+    inputs = data._replace(table=table).inputs_of(np.arange(len(table)))
+    known = {name: inputs.pop(COLUMN + name) for name in named(KNOWN, data.needs)}
+    rows = history.history_features(table, window, counts, _outcomes(data, inputs))
+    return np.column_stack([rows, *known.values()])[scored], shares
+
+
+def _outcomes(data: Features, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The evidence that the training log had, and the user's columns."""
+    had, evidence = set(data.settings.evidence or ()), inputs.pop("evidence")
+    sources = {
+        "score": ({"score", "tests"}, evidence.score),
+        "compile_error": ({"compile_error", "tests"}, evidence.compile_error),
+        "layout_errors": ({"tests"}, evidence.layout_errors),
+        "lines": ({"code"}, np.log1p(evidence.lines.sum(axis=1))),
+    }
+    own = {name: inputs[name] for name in sorted(inputs)}
+    return {name: x for name, (columns, x) in sources.items() if columns & had} | own

@@ -1,0 +1,108 @@
+"""A trained network with its vocabulary: from features to probabilities."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from pktjax.arrays.attempts import COLUMN, FITTED, NONE, Sizes, named
+from pktjax.arrays.dataset import Dataset
+from pktjax.arrays.earlier import Earlier
+from pktjax.arrays.encoding import encode, item_ids, round_up
+from pktjax.arrays.features import ITEM, PROBLEM, Features, FeatureSettings
+from pktjax.arrays.histories import lay_out
+from pktjax.arrays.planning import batch_sizes, capacities_for, make_batches
+from pktjax.arrays.vocabulary import Vocabulary, encode_problems
+from pktjax.compile_cache import make_room_for_a_program
+from pktjax.estimators.interface import Fitted, Follower, State, smoothed_share
+from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
+from pktjax.training import predict_logits
+
+_STUDENTS_AT_ONCE = 64
+_predict_logits = jax.jit(predict_logits, static_argnums=(0, 1))
+
+
+@dataclasses.dataclass
+class FittedNetwork(Fitted):
+    model: Model
+    params: Params
+    sizes: Sizes
+    items: pd.Index
+    vocabulary: Vocabulary
+    fallback: np.ndarray  # [3] training's share correct on a first try, after a miss, after a pass
+
+    def predict(self, data: Features) -> dict[str, np.ndarray]:
+        """An attempt none of whose items was in training gets the fallback, and the model does not
+        see it. `unseen` flags those, and attempts that are predicted from some of their skills."""
+        table, ids = data.table, item_ids(data, self.items, self.vocabulary.seen)
+        known = (ids != NONE).sum(axis=1)
+        p_correct = self.fallback[_situation(table)]
+        if known.any():
+            p_correct[known > 0] = _apply(self, data.where(known > 0), ids[known > 0])
+        unseen = known < np.bincount(data.item_names().index)
+        if PROBLEM in table:
+            unseen |= encode_problems(self.vocabulary, table[PROBLEM].to_numpy()) == NONE
+        return {"p_correct": p_correct, "unseen": unseen}
+
+    def known(self) -> dict[str, Sequence[str]]:
+        return {"item": list(self.items[self.vocabulary.seen])}
+
+    def state(self) -> State:
+        entry = {"settings": hyperparameters_of(self.model), "sizes": self.sizes}
+        arrays = {"params": self.params, "fallback": self.fallback}
+        return entry | {"items": list(self.items)}, arrays | self.vocabulary._asdict()
+
+    def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:
+        from pktjax.estimators.stepping import Stepper
+
+        if getattr(self.model, "carries_state", False) and not named(COLUMN, needs_of(self.model)):
+            return Stepper(self, settings, knowledge_width)
+        return None
+
+
+def fallback_of(training: pd.DataFrame) -> np.ndarray:
+    situation, correct = _situation(training), training["correct"].to_numpy()
+    right, tries = (np.bincount(situation, weights, minlength=3) for weights in (correct, None))
+    # One more attempt at the overall rate keeps a situation that never arose sensible.
+    return (right + smoothed_share(correct)) / (tries + 1)
+
+
+def _apply(fitted: FittedNetwork, features: Features, ids: np.ndarray) -> np.ndarray:
+    histories = lay_out(features.table, features.settings.context)
+    data = encode(features, histories, ids, [fitted.vocabulary], fitted.sizes)
+    batches = make_batches(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
+    capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
+    make_room_for_a_program()
+    # Logs of similar size then share a compiled program.
+    batches = _padded(batches, 1, round_up(batches.shape[1], 1), NONE)
+    logits, _ = _predict_logits(
+        fitted.model, capacities, fitted.params, _rounded_up(data), 0, batches
+    )
+    return expit(np.asarray(logits, np.float64)[np.flatnonzero(histories.weight)])
+
+
+def _rounded_up(data: Dataset) -> Dataset:
+    """With rows, histories and paths that no batch takes."""
+
+    def grown(array: np.ndarray | None, axis: int) -> np.ndarray | None:
+        return None if array is None else _padded(array, axis, round_up(array.shape[axis], 1), 0)
+
+    fitted = {name: getattr(data.attempts, name) for name in FITTED}
+    shared = data._replace(attempts=data.attempts.replace(**dict.fromkeys(FITTED)), weight=None)
+    shared = jax.tree.map(partial(grown, axis=0), shared)
+    fitted |= {name: grown(x, 1) for name, x in fitted.items() if name != "difficulty"}
+    return Dataset(shared.attempts.replace(**fitted), shared.starts, grown(data.weight, 1))
+
+
+def _padded(array: np.ndarray, axis: int, size: int, value: int) -> np.ndarray:
+    widths = [(0, size - old if each == axis else 0) for each, old in enumerate(array.shape)]
+    return np.pad(array, widths, constant_values=value)
+
+
+def _situation(table: pd.DataFrame) -> np.ndarray:
+    """The student's last strictly earlier attempt on the item: 0 if none, 1 wrong, 2 right."""
+    return Earlier(table, ITEM).latest(table["correct"] + 1).astype(np.intp)

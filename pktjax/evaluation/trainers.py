@@ -1,0 +1,89 @@
+"""`trainer`: a network's training on a log as a pure function, for sweeps of your own."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from pktjax.arrays.features import FeatureSettings, build_features
+from pktjax.arrays.knowledge import Vectors
+from pktjax.arrays.planning import Prepared, prepare
+from pktjax.errors import InputError
+from pktjax.estimators import runs
+from pktjax.estimators.interface import SCHEDULE
+from pktjax.estimators.network import Network
+from pktjax.estimators.registry import AnyModel, variant_of
+from pktjax.evaluation.splits import Protocol
+from pktjax.reading import Data, log_of
+from pktjax.sweep.outcomes import member_of
+from pktjax.training import Setup, Stopping, Training, train
+
+_train = jax.jit(train, static_argnums=0)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trainer:
+    network: Network
+    prepared: Prepared  # for `pktjax.sweep.sweep`, which also sizes groups to memory and resumes
+    setup: Setup
+
+    def __call__(self, *, fold: Any = 0, seed: Any = None, **numbers: Any) -> Training:
+        """Trains to the end. Every argument may be traced, so `jax.vmap` makes this a sweep.
+
+        Args:
+            fold: From 0 to 4. Its students validate.
+            seed: Draws the weights and the dropout. The order of batches stays the same.
+            numbers: `learning_rate`, `dropout`, and those that the network was given for its
+                optimizer and its `average`.
+        """
+        (_, usual_seed), *_ = self.prepared.plans
+        trial = self.network.trial(0, usual_seed)
+        member, own = member_of(trial, self.prepared), dict(trial.numbers)
+        traced = {"learning_rate", "dropout", *own, *["average"] * bool(trial.average)}
+        if unknown := numbers.keys() - (traced - dict(trial.optimizer.static).keys()):
+            raise InputError(
+                f"{min(unknown)!r} is not traced here. Give the model a value for it, as in "
+                f"Network(model, {min(unknown)}=...). Widths and the like need a trainer each."
+            )
+        values = {name: jnp.float32(x) for name, x in (own | numbers).items()}
+        plans = (x for (_, each), x in self.prepared.plans.items() if each == usual_seed)
+        member = member._replace(
+            numbers={name: values.pop(name) for name in own},
+            fold=jnp.int32(fold),
+            seed=member.seed if seed is None else jnp.uint32(seed),
+            plan=jax.tree.map(lambda *x: jnp.stack(x)[fold], *plans),
+        )
+        return partial(_train, self.setup, self.prepared.data)(member._replace(**values))
+
+
+def trainer(
+    data: Data,
+    model: AnyModel = "dkt",
+    *,
+    assignments: str | Sequence[str] | None = None,
+    seeds: runs.Seeds | None = None,
+    features: FeatureSettings | None = None,
+    vectors: Vectors | None = None,
+) -> Trainer:
+    """Encodes the five folds of `compare(..., pool=True)`. No test student is read.
+
+    train = pktjax.trainer("log.csv", "dkt")
+    jax.vmap(lambda rate: train(learning_rate=rate))(jnp.array([0.001, 0.01])).best_score
+    """
+    name, network, _ = variant_of(model)
+    if not isinstance(network, Network):
+        raise InputError(f"{name} is not trained by gradient descent. `compare` can tune it.")
+    log, seeds = log_of(data), seeds or runs.Seeds()
+    table = runs.select(log, assignments, pool=True)
+    folds = Protocol("holdout", seeds).split(log, runs.POOLED, table).folds
+    read = ~folds[0].test
+    built = build_features(log, table[read], network.inputs, features or FeatureSettings(), vectors)
+    batch_size, epochs, *stopping = map(network.hyperparameters().__getitem__, SCHEDULE)
+    folds = [fold.where(read) for fold in folds]
+    prepared = prepare(built, folds, seeds=[seeds.weights], batch_size=batch_size, epochs=epochs)
+    optimizer = network.trial(0, seeds.weights).optimizer
+    setup = Setup(network.model, prepared.capacities, Stopping(*stopping), optimizer=optimizer)
+    return Trainer(network, prepared, setup)

@@ -1,6 +1,0 @@
-"""BKT for every skill of a table of attempts: skills, folds and starts fitted as one batch."""
-
-from pktjax.skills.fitting import SkillModel, fit_folds
-from pktjax.skills.tracing import predict_skills, trace
-
-__all__ = ["SkillModel", "fit_folds", "predict_skills", "trace"]

@@ -1,0 +1,69 @@
+"""What the tables of results share: their keys, and the marks that say how far to trust them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+# The columns that `marked` adds, and the one that says a row was not held out.
+MARKS = ("data", "flaws", "findings", "scored_on")
+
+
+def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenates tables, and keeps whole numbers whole where some tables lack the column."""
+    table = pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+    whole = [name for name in table if all(x[name].dtype.kind == "i" for x in tables if name in x)]
+    return table.astype({name: "Int64" for name in whole if table[name].hasnans})
+
+
+def keyed(table: pd.DataFrame, /, **keys: Any) -> pd.DataFrame:
+    """Puts columns of constants first, in place of any with their names."""
+    return table.assign(**keys)[[*keys, *table.columns.difference(list(keys), sort=False)]]
+
+
+def marked(
+    table: pd.DataFrame, simulated: bool, flaws: Iterable[str], findings: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Adds the columns that say a result is simulated, flawed or of a doubtful log, where it is."""
+    marks = "simulated" * simulated, ";".join(sorted(set(flaws))), ";".join(findings)
+    return table.assign(**{name: x for name, x in zip(MARKS, marks, strict=False) if x})
+
+
+class Marks(NamedTuple):
+    """What predictions say of themselves, and so every table made from them must."""
+
+    simulated: bool
+    flaws: dict[str, set[str]]  # by model
+    findings: list[str]
+    scored_on: dict[str, float]  # the shares of "validation" and "training" rows, where any
+
+    @classmethod
+    def of(cls, predictions: pd.DataFrame) -> "Marks":
+        def values(column: str) -> pd.Series:
+            return predictions.get(column, pd.Series()).dropna()
+
+        flaws: dict[str, set[str]] = {}
+        if "flaws" in predictions:
+            for model, text in predictions[["model", "flaws"]].dropna().drop_duplicates().values:
+                flaws.setdefault(model, set()).update(filter(None, text.split(";")))
+        findings = dict.fromkeys(filter(None, ";".join(values("findings").unique()).split(";")))
+        counts = values("scored_on").value_counts().drop("", errors="ignore").to_dict()
+        shares = {str(name): count / len(predictions) for name, count in counts.items()}
+        return cls(bool(values("data").eq("simulated").any()), flaws, [*findings], shares)
+
+    @property
+    def every_flaw(self) -> list[str]:
+        return sorted(set().union(*self.flaws.values()))
+
+    def put_on(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = marked(table, self.simulated, (), self.findings)
+        if self.scored_on:
+            table = table.assign(scored_on=";".join(sorted(self.scored_on)))
+        if self.every_flaw:
+            of_rows = (
+                set().union(*(self.flaws.get(model, ()) for model in models))
+                for models in table.filter(["model", "against"]).to_numpy()
+            )
+            table = table.assign(flaws=[";".join(sorted(x)) or np.nan for x in of_rows])
+        return table
