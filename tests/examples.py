@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.arrays.planning import Fold
 from pktjax.models import DKT, ECKT, Attempts, CodeDKT, Sizes
 
 SIZES = Sizes(items=4, tokens=9, paths=30)
@@ -109,6 +110,12 @@ def course(students=24, seed=0, assignments=("a",)):
     )
     table = table.assign(score=table["correct"] * 0.8 + 0.2, language="python")
     return table.sample(frac=1, random_state=seed, ignore_index=True)
+
+
+def folds_of(table, *students):
+    """Each of `students` is a fold's training students and its validation students."""
+    masks = ([table["student"].isin(x).to_numpy() for x in own] for own in students)
+    return [Fold(train, validation, ~train & ~validation) for train, validation in masks]
 
 
 def graded_course(students=24, seed=0):

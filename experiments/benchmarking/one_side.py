@@ -12,13 +12,13 @@ import numpy as np
 import pktjax
 from pktjax.arrays.features import Features, build_features
 from pktjax.arrays.planning import Fold, prepare
-from pktjax.estimators.grid import Candidate, Grid, load_grid
+from pktjax.estimators.grid import Grid, load_grid
+from pktjax.estimators.interface import SCHEDULE, Task
 from pktjax.estimators.registry import variant_of
-from pktjax.evaluation.splits import draw_splits, folds_of
-from pktjax.models.contract import needs_of
+from pktjax.evaluation.splits import Protocol
 
 SEED = pktjax.Seeds().weights
-Job = tuple[Features, list[Fold], list[Candidate], Grid]
+Job = tuple[Features, list[Fold], list[Any], Grid]
 Curves = list[tuple[int, Any]]  # each training's fold and validation AUCs
 
 
@@ -28,7 +28,7 @@ def load_job(options: argparse.Namespace) -> Job:
     table = log.attempts[log.attempts["assignment"] == assignment]
     if options.longest:
         table = table.groupby("student").head(options.longest)
-    needs, vectors = needs_of(variant.model), None
+    needs, vectors = variant.estimator.inputs, None
     if "knowledge" in needs:  # noise takes the same time as real vectors
         vectors = np.random.default_rng(0).standard_normal((log.rows_read, 768), np.float32)
     features = build_features(
@@ -36,23 +36,27 @@ def load_job(options: argparse.Namespace) -> Job:
     )
     grid = load_grid(options.grid)
     grid = dataclasses.replace(grid, max_epochs=options.epochs or grid.max_epochs)
-    return features, folds_of(draw_splits(table, pktjax.Seeds())), grid.candidates(variant), grid
+    candidates = grid.candidates(variant)
+    grid = dataclasses.replace(grid, **{x: candidates[0].hyperparameters()[x] for x in SCHEDULE})
+    folds = Protocol("holdout", pktjax.Seeds()).split(log, assignment, table).folds
+    return features, folds, candidates, grid
 
 
 def run_pktjax(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str, Any]]:
     import jax
-    from pktjax.evaluation.protocol import tune
 
+    from pktjax.estimators.tuning import tune
     from pktjax.sweep import Workers
 
     seconds = []
     for folder in (None, options.profile):  # cold, then warm
         start, trace = time.perf_counter(), jax.profiler.trace(folder) if folder else nullcontext()
         with trace, Workers(width=options.width, precision=options.precision) as workers:
-            tuned = tune(*job, SEED, workers, "")
+            tuned = tune(Task(*job[:2], [SEED], workers, ""), job[2])
         seconds.append(time.perf_counter() - start)
     device = jax.local_devices()[0]
-    return [(x.trial.fold, x.validation_auc) for x in tuned.outcomes], {
+    epochs = zip(tuned.trainings["fold"], tuned.trainings["epochs"], strict=True)
+    return [(fold, range(count)) for fold, count in epochs], {
         "warm": seconds[1],
         "repeated": seconds[1],
         "device": device.device_kind,
@@ -73,21 +77,25 @@ def run_pytorch(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str
     )
     data = [torch_baseline.pad(prepared.data.of_fold(fold), device) for fold in range(len(folds))]
 
-    def network(candidate: Candidate) -> torch.nn.Module:
+    def network(candidate: Any) -> torch.nn.Module:
         torch.manual_seed(SEED)
         sizes = prepared.data.attempts.sizes
-        return torch_baseline.Network(sizes, candidate.model, candidate.dropout).to(device)
+        return torch_baseline.Network(sizes, candidate.model, candidate.describe()["dropout"]).to(
+            device
+        )
 
-    def train(candidate: Candidate, fold: int) -> tuple[int, list[float]]:
-        plan, rate = prepared.plans[fold, SEED], candidate.learning_rate
+    def train(candidate: Any, fold: int) -> tuple[int, list[float]]:
+        plan, rate = prepared.plans[fold, SEED], candidate.describe()["learning_rate"]
         return fold, torch_baseline.train(
-            network(candidate), data[fold], plan, rate, *grid.stopping
+            network(candidate), data[fold], plan, rate, grid.patience, grid.least_gain
         )
 
     # PyTorch compiles nothing, so one small epoch is all that it needs to be warm.
     plan = prepared.plans[0, SEED]
     plan = plan._replace(training=plan.training[:1, :1], validation=plan.validation[:1])
-    torch_baseline.train(network(candidates[0]), data[0], plan, 1e-3, *grid.stopping)
+    torch_baseline.train(
+        network(candidates[0]), data[0], plan, 1e-3, grid.patience, grid.least_gain
+    )
     start = time.perf_counter()
     curves = [train(candidate, 0) for candidate in candidates]
     winner = candidates[np.argmax([max(curve) for _, curve in curves])]
@@ -116,9 +124,11 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--profile", help="a folder for JAX's trace of the warm run")
     options = parser.parse_args()
-    job = _, folds, _, grid = load_job(options)
+    job = features, folds, _, grid = load_job(options)
     curves, figures = SIDES[options.side](job, options)
-    batches = [-(-len(fold.training) // grid.batch_size) for fold in folds]
+    batches = [
+        -(-features.table["student"][fold.train].nunique() // grid.batch_size) for fold in folds
+    ]
     print(json.dumps(figures | {"steps": sum(batches[fold] * len(x) for fold, x in curves)}))
 
 

@@ -11,12 +11,12 @@ from pktjax.arrays.attempts import NONE, UNKNOWN
 from pktjax.arrays.features import CODE_ROW, build_features
 from pktjax.arrays.histories import lay_out
 from pktjax.arrays.knowledge import code_sha256, match_vectors, open_vectors
-from pktjax.arrays.planning import Fold, capacities_for, prepare
+from pktjax.arrays.planning import capacities_for, prepare
 from pktjax.code import extract_paths
-from tests.examples import course
+from tests.examples import course, folds_of
 
 STUDENTS = [f"s{i}" for i in range(24)]
-FOLDS = [Fold(STUDENTS[:12], STUDENTS[12:20]), Fold(STUDENTS[6:20], STUDENTS[:6])]
+FOLDS = [(STUDENTS[:12], STUDENTS[12:20]), (STUDENTS[6:20], STUDENTS[:6])]
 
 
 def features_of(table, **options):
@@ -44,7 +44,6 @@ def test_each_attempt_is_scored_once_and_reads_its_latest_earlier_attempts(momen
             assert read == earlier
         else:
             assert context // 2 < len(read) <= context
-        assert laid.weight[row] == np.float32(1 / sum(other[0] == student for other in rows))
 
 
 def test_a_repeated_or_empty_name_is_no_further_skill():
@@ -56,17 +55,18 @@ def test_a_repeated_or_empty_name_is_no_further_skill():
 
 def test_a_vocabulary_holds_what_two_training_students_wrote():
     table = course()
-    ready = prepare(features_of(table), FOLDS, seeds=[0], epochs=1)
+    features = features_of(table)
+    ready = prepare(features, folds_of(features.table, *FOLDS), seeds=[0], epochs=1)
     for fold, vocabulary in zip(FOLDS, ready.vocabularies, strict=True):
         tokens, paths = [], []
-        for student in fold.training:
+        for student in fold[0]:
             code = table["code"][table["student"] == student].tolist()
             parts = extract_paths(code, ["python"] * len(code)).parts
             tokens += {*parts[:, 0], *parts[:, 2]}
             paths += {*parts[:, 1]}
         for kept, written in ((vocabulary.tokens, tokens), (vocabulary.paths, paths)):
             assert set(kept) == {x for x in written if written.count(x) > 1} != set(written)
-        rates = table[table["student"].isin(fold.training)].groupby("problem")["correct"].mean()
+        rates = table[table["student"].isin(fold[0])].groupby("problem")["correct"].mean()
         assert list(ready.items[np.argsort(vocabulary.difficulty)]) == list(
             rates.sort_values().index
         )
@@ -74,7 +74,7 @@ def test_a_vocabulary_holds_what_two_training_students_wrote():
 
 def test_path_ids_stand_for_the_paths_that_were_extracted():
     features = features_of(course()).of_students(STUDENTS[:20])
-    ready = prepare(features, FOLDS, seeds=[0], epochs=1)
+    ready = prepare(features, folds_of(features.table, *FOLDS), seeds=[0], epochs=1)
     written = features.code.paths[features.table[CODE_ROW]]
     for fold, vocabulary in enumerate(ready.vocabularies):
         attempts = ready.data.of_fold(fold)
@@ -89,15 +89,17 @@ def test_path_ids_stand_for_the_paths_that_were_extracted():
 @pytest.mark.parametrize("context", [None, 3])
 def test_every_epoch_holds_each_training_student_once_in_batches_that_fit(context):
     features = features_of(course(), context=context)
-    ready = prepare(features, FOLDS, seeds=[0, 1], batch_size=5, epochs=4)
+    ready = prepare(
+        features, folds_of(features.table, *FOLDS), seeds=[0, 1], batch_size=5, epochs=4
+    )
     laid = lay_out(features.of_students(STUDENTS[:20]).table, context)
     owner = np.repeat(laid.students, laid.per_student)
     for (fold, _), plan in ready.plans.items():
         attempts = ready.data.of_fold(fold)
         history = np.repeat(np.arange(len(owner)), attempts.lengths)
         assert not np.array_equal(plan.training[0], plan.training[1])
-        parts = [(x, FOLDS[fold].training) for x in plan.training]
-        for batches, students in [*parts, (plan.validation, FOLDS[fold].validation)]:
+        parts = [(x, FOLDS[fold][0]) for x in plan.training]
+        for batches, students in [*parts, (plan.validation, FOLDS[fold][1])]:
             assert sorted(batches[batches != NONE]) == list(np.flatnonzero(owner.isin(students)))
             for batch in batches:
                 rows = np.isin(history, batch)
@@ -160,5 +162,7 @@ def test_unusable_vectors_are_refused(vectors, message):
 def test_students_count_equally_in_the_loss_unless_skills_are_indexed(column, asked, per_student):
     log = pktjax.read_log(pd.DataFrame({"student": [*"aaab"], column: "k", "correct": 1}))
     features = build_features(log, log.attempts, [], pktjax.FeatureSettings(loss_per=asked))
-    weight = prepare(features, [Fold(["a", "b"], [])], seeds=[0], epochs=1).data.weight[0]
+    weight = prepare(
+        features, folds_of(features.table, (["a", "b"], [])), seeds=[0], epochs=1
+    ).data.weight[0]
     np.testing.assert_allclose(weight, [1 / 3 if per_student else 1] * 3 + [1])

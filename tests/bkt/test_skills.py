@@ -23,7 +23,7 @@ def attempts(table):
 
 
 def fit(table, **settings):
-    return fit_folds(table, BKT(**settings), [table["student"].unique()])[0]
+    return fit_folds(table, BKT(**settings), [np.ones(len(table), bool)])[0]
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +61,11 @@ def test_one_step_and_its_predictions_match_enumeration(small, classes):
 )
 def test_a_batch_of_skills_and_folds_equals_the_single_fits(small, settings):
     model, students = BKT(max_iterations=300, **settings), small["student"].unique()
-    folds = [students[:20], students[10:]]
+    # The last fold ends in the middle of each history, as a split by time does.
+    masks = *map(small["student"].isin, (students[:20], students[10:])), small["moment"] < 9
+    folds = [x.to_numpy() for x in masks]
     for fold, batched in zip(folds, fit_folds(small, model, folds), strict=True):
-        (alone,) = fit_folds(small[small["student"].isin(fold)], model, [fold])
+        (alone,) = fit_folds(small[fold], model, [fold[fold]])
         pd.testing.assert_frame_equal(batched.skills, alone.skills, rtol=1e-7)
         pd.testing.assert_frame_equal(batched.classes, alone.classes, rtol=1e-7)
         assert batched.skills["iterations"].nunique() > 1
@@ -80,7 +82,8 @@ def test_held_out_answers_and_the_order_of_rows_move_no_bit_but_training_answers
     flipped = small.assign(correct=small["correct"] ^ small["student"].isin(students[20:]))
     reversed_students = small.sort_values("student", ascending=False, kind="stable")
     usual, changed, reordered = (
-        fit_folds(x, BKT(), folds) for x in (small, flipped, reversed_students)
+        fit_folds(x, BKT(), [x["student"].isin(own).to_numpy() for own in folds])
+        for x in (small, flipped, reversed_students)
     )
     assert usual[0].skills.equals(changed[0].skills)
     assert usual[1].skills.equals(reordered[1].skills)
@@ -130,7 +133,7 @@ def test_a_prior_by_first_answer_scores_half_on_coin_flips_and_learns_a_real_lin
     table = attempts(oracle.as_log(coins[:, [0, 0]]))
     predicted = predict_skills(fit(table, prior_by="first-answer"), table)
     second = predicted[table["moment"] == 1]
-    assert (second["p_correct"].round() == second["correct"]).all()
+    assert (second["p_correct"].round() == table["correct"][second.index]).all()
     np.testing.assert_allclose(predicted["mastery_after"][::2], second["mastery_before"])
 
 
@@ -199,7 +202,7 @@ def test_pseudo_counts_are_added_to_the_enumerated_counts(small):
 
 def test_the_objective_never_falls_with_classes_and_shrinkage(small):
     model = BKT(forget=True, shrinkage=5, max_iterations=50, **CLASSES)
-    (fitted,) = fit_folds(small, model, [small["student"].unique()], keep_history=True)
+    (fitted,) = fit_folds(small, model, [np.ones(len(small), bool)], keep_history=True)
     assert np.nanmin(np.diff(fitted.history)) > -1e-10
     assert (np.isfinite(fitted.history).sum(axis=1) == fitted.skills["iterations"] + 1).all()
 
@@ -226,7 +229,7 @@ def test_a_fit_can_be_stopped(small):
         raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        fit_folds(small, BKT(), [small["student"].unique()], watch=stop)
+        fit_folds(small, BKT(), [np.ones(len(small), bool)], watch=stop)
 
 
 def test_an_answer_with_several_skills_updates_each_and_gets_their_mean(small):

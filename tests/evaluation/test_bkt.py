@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import pktjax
 from pktjax import BKT, InputError
 from pktjax.cli import app
-from pktjax.evaluation.splits import Seeds, draw_splits
+from pktjax.evaluation.splits import Protocol
 from tests.bkt import oracle
 from tests.bkt.oracle import NAMES
 
@@ -147,7 +147,7 @@ def test_limits_for_a_skill_are_checked_against_the_whole_log(log):
 
 def test_compare_uses_the_networks_splits_and_chooses_on_fold_0(log, tmp_path):
     comparison = pktjax.compare(log, "bkt", grid={"shrinkage": [0, 30]})
-    splits = draw_splits(pktjax.read_log(log).attempts, Seeds())
+    splits = Protocol("holdout", pktjax.Seeds()).split(None, "a", pktjax.read_log(log).attempts)[0]
     assert comparison.splits.set_index("student")["split"].equals(splits)
     grid = comparison.trainings.query("fold == 0")
     assert (

@@ -11,9 +11,10 @@ from sklearn.model_selection import KFold, train_test_split
 
 import pktjax
 from pktjax.estimators.grid import load_grid
+from pktjax.estimators.interface import SCHEDULE
 from pktjax.estimators.registry import variant_of
 from pktjax.evaluation import comparing
-from pktjax.evaluation.splits import GivenSplits, draw_splits
+from pktjax.evaluation.splits import GivenSplits, Protocol
 from pktjax.sweep import Workers
 from tests.examples import course
 
@@ -25,6 +26,10 @@ DKT, CODE_DKT = "dkt+hidden=8", "code-dkt+hidden=8+embedding=5"
 @pytest.fixture(scope="module")
 def comparison():
     return pktjax.compare(TABLE, [DKT, CODE_DKT], grid=GRID)
+
+
+def draw_splits(attempts, seeds):
+    return Protocol("holdout", seeds).split(None, "a", attempts).students
 
 
 def students_in(comparison, split):
@@ -196,10 +201,11 @@ def test_the_named_grids():
     assert sizes == [3, 75, 75]
     assert len(paper.candidates(variant_of("code-dkt+embedding=50"))) == 15
     for grid in (paper, quick):
-        assert (grid.batch_size, grid.max_epochs, *grid.stopping) == (16, 100, 10, 1e-4)
+        values = grid.candidates(variant_of("dkt"))[0].hyperparameters()
+        assert [values[name] for name in SCHEDULE] == [16, 100, 10, 1e-4]
     candidates = quick.candidates(variant_of("code-dkt"))
     assert len(candidates) >= 2
-    assert {(x.model.embedding, x.dropout) for x in candidates} == {(100, 0.2)}
+    assert {(x.model.embedding, x.describe()["dropout"]) for x in candidates} == {(100, 0.2)}
 
 
 def test_a_grid_file(tmp_path):

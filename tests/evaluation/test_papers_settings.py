@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, train_test_split
 
 import pktjax
-from pktjax.flaws import switches
+from pktjax.estimators import network
 from pktjax.sweep import Outcome
 from tests.examples import course
 
@@ -39,7 +39,7 @@ def requests(monkeypatch):
         seen.append((prepared, trials, stopping))
         return (Outcome(x, None, 0, 0.0, True, np.ones(1), np.ones(1)) for x in trials)
 
-    monkeypatch.setattr(switches, "sweep", record)
+    monkeypatch.setattr(network, "sweep", record)
     return seen
 
 
@@ -98,7 +98,7 @@ def test_each_fixed_run_is_a_fit_on_the_training_students_scored_on_the_others(t
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"grid": {"runs": 2}}, "one value for `learning_rate`"),
+        ({"grid": {"runs": 2, "learning_rate": [0.1, 0.2]}}, "one value for `learning_rate`"),
         ({"grid": {"runs": 0}}, "runs must be a whole number"),
         ({"grid": "fixed", "validation_only": True}, "no validation students"),
     ],

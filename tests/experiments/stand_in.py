@@ -5,13 +5,11 @@ import zlib
 
 import numpy as np
 import pandas as pd
-from pktjax.evaluation.protocol import describe
 
 import pktjax
 from pktjax.estimators.registry import variant_of
 from pktjax.evaluation.comparing import Comparison
 from pktjax.flaws import Switches
-from pktjax.models.contract import flaws_of
 from pktjax.tables import marked
 
 
@@ -48,10 +46,10 @@ class Compare:
                 cell = assignment, name, not grid.runs, "file-order" in flaws, length
                 self.cells.append(cell)
                 variant = variant_of(name)
-                on = Switches.named(flaws).reaching([variant.model], grid).on
-                on = {*on, *flaws_of(variant.model), *log.flaws}
+                on = Switches.named(flaws).reaching([variant.estimator], grid).on
+                on = {*on, *variant.estimator.flaws, *log.flaws}
                 all_flaws |= on
-                tried = pd.DataFrame(map(describe, grid.candidates(variant)))
+                tried = pd.DataFrame(x.describe() for x in grid.candidates(variant))
                 tried = tried.assign(assignment=assignment, model=name, fold=0, diverged=False)
                 tried["validation_auc"] = auc_of(*cell) - tried.index / 1000
                 trainings += [tried.assign(chosen=tried.index == 0), tried[:1].assign(fold=1)]

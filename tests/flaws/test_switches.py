@@ -12,9 +12,10 @@ from sklearn.metrics import roc_auc_score
 import pktjax
 from pktjax.arrays.attempts import UNKNOWN
 from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import Fold
+from pktjax.estimators.interface import Task
+from pktjax.estimators.registry import variant_of
 from pktjax.flaws import AS_PUBLISHED, FLAWS, Switches
-from tests.examples import course
+from tests.examples import course, folds_of
 
 TABLE = course(24)
 LOG = pktjax.read_log(TABLE)
@@ -63,8 +64,13 @@ def compilations():
 def prepared(*flaws, table=TABLE):
     log = pktjax.read_log(table)
     features = build_features(log, log.attempts, ["paths"], pktjax.FeatureSettings())
-    folds = [Fold(STUDENTS[0::3], STUDENTS[1::3])]
-    return Switches.named(flaws, WINDOW).prepare(features, folds, seeds=[0], epochs=1)
+    (fold,) = folds_of(features.table, (STUDENTS[0::3], STUDENTS[1::3]))
+    switches = Switches.named(flaws, WINDOW)
+    network, read = (
+        switches.variant(variant_of(DKT), features, [fold]).estimator,
+        switches.read(features.table),
+    )
+    return network.prepare(Task(features.where(read), [fold.where(read)], [0], None, ""), 16, 1)
 
 
 @pytest.mark.parametrize("flaws", [(), ("left-padding",), ("last-window",)], ids=str)

@@ -35,7 +35,7 @@ class InTraining:
 
 
 def small(name):
-    model = variant_of(name).model
+    model = variant_of(name).estimator.model
     return InTraining(shrink(model)) if hasattr(model, "apply") else name
 
 
@@ -44,7 +44,7 @@ def test_a_model_reads_the_past_and_nothing_else(name):
     function = as_function(small(name))
     result = pktjax.audit(function)
     assert set(result.checks.values()) == {"passed"}, str(result)
-    needs = needs_of(variant_of(name).model)
+    needs = needs_of(variant_of(name).estimator.model)
     reads = {"answers", "problems", *["code"] * bool({"paths", "evidence"} & needs)}
     assert set(result.reads) == ({"problems"} if name == "item-mean" else reads)
 

@@ -103,10 +103,15 @@ def test_eckt_without_vectors_says_so():
 
 def test_a_name_gives_its_variant():
     variant = variant_of("Code-DKT+w0+axis=time+embedding=50")
-    assert variant.model == CodeDKT(axis="time", w0=True, embedding=50)
-    assert variant_of(variant.model) == variant._replace(name="code-dkt+axis=time+w0+embedding=50")
+    assert variant.estimator.model == CodeDKT(axis="time", w0=True, embedding=50)
+    assert variant_of(variant.estimator.model) == variant._replace(
+        name="code-dkt+axis=time+w0+embedding=50"
+    )
     assert variant.pinned == {"w0", "axis", "embedding"}
-    assert (variant.model.flaws, variant_of("code-dkt").model.flaws) == (("time-softmax",), ())
+    assert (variant.estimator.model.flaws, variant_of("code-dkt").estimator.model.flaws) == (
+        ("time-softmax",),
+        (),
+    )
 
 
 def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():

@@ -126,8 +126,8 @@ def submission(code=SOURCE, **columns):
 
 
 def with_model(fitted, model):
-    predictor = fitted.predictors["a"]._replace(model=model)
-    return fitted._replace(predictors={"a": predictor})
+    predictor = dataclasses.replace(fitted.predictors["a"], model=model)
+    return fitted._replace(estimator=pktjax.Network(model), predictors={"a": predictor})
 
 
 def weights_by_hand(fitted, code, problem, correct):

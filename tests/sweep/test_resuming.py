@@ -11,7 +11,7 @@ import pytest
 
 import pktjax
 from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import Fold, prepare
+from pktjax.arrays.planning import prepare
 from pktjax.flaws.wrappers import Padded
 from pktjax.models import DKT, CodeDKT
 from pktjax.progress import Progress
@@ -19,7 +19,7 @@ from pktjax.sweep import Trial, Workers, groups, keys, sweep, trials
 from pktjax.sweep.kept import keeping
 from pktjax.sweep.outcomes import DROPPED
 from pktjax.training import Setup, Stopping
-from tests.examples import course
+from tests.examples import course, folds_of
 
 STUDENTS = [f"s{i}" for i in range(14)]
 SLOPE = 1.0
@@ -57,7 +57,7 @@ def prepared(flipped=False, batch_size=4):
     table.loc[0, "correct"] ^= flipped
     log = pktjax.read_log(table)
     features = build_features(log, log.attempts, [], pktjax.FeatureSettings())
-    folds = [Fold(STUDENTS[:9], STUDENTS[9:])]
+    folds = folds_of(features.table, (STUDENTS[:9], STUDENTS[9:]))
     return prepare(features, folds, seeds=[0, 1], batch_size=batch_size, epochs=3)
 
 
@@ -113,7 +113,7 @@ def test_one_changed_answer_is_noticed_and_spoils_nothing_kept(tmp_path):
 def key_of(data=None, last_weights=False, setup=None, **changes):
     data, trial = data or prepared(), Trial(DKT(), 0.1, 0.0, 0, 0)._replace(**changes)
     whole = Setup(trial.model, data.capacities, Stopping())._replace(**setup or {})
-    return keys.keys_of(data, [trial], {trial.model: whole}, "", last_weights)[0]
+    return keys.keys_of(data, [trial], [whole], "", last_weights)[0]
 
 
 def test_all_that_determines_a_training_is_in_its_key(monkeypatch):

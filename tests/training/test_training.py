@@ -15,20 +15,20 @@ import pktjax
 from experiments import torch_baseline
 from pktjax.arrays.batches import Capacity
 from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import Fold, batch_sizes, prepare
+from pktjax.arrays.planning import batch_sizes, prepare
 from pktjax.models import DKT, CodeDKT
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.groups import compile_program
 from pktjax.sweep.outcomes import member_of
 from pktjax.training import Setup, Stopping, train
 from pktjax.training.loop import start_training
-from tests.examples import course, shrink
+from tests.examples import course, folds_of, shrink
 
 MODELS = {"dkt": shrink(DKT()), "code-dkt": shrink(CodeDKT(axis="paths"))}
 STOPPING = Stopping(patience=2)
 STUDENTS = [f"s{i}" for i in range(30)]
 # Five batches and three, so the second fold's plan has empty ones.
-FOLDS = [Fold(STUDENTS[:19], STUDENTS[19:]), Fold(STUDENTS[18:], STUDENTS[:18])]
+FOLDS = [(STUDENTS[:19], STUDENTS[19:]), (STUDENTS[18:], STUDENTS[:18])]
 train_alone = jax.jit(train, static_argnums=0)
 
 
@@ -36,7 +36,9 @@ train_alone = jax.jit(train, static_argnums=0)
 def prepared():
     log = pktjax.read_log(course(30))
     features = build_features(log, log.attempts, ["paths"], pktjax.FeatureSettings())
-    return prepare(features, FOLDS, seeds=[0, 1], batch_size=4, epochs=12)
+    return prepare(
+        features, folds_of(features.table, *FOLDS), seeds=[0, 1], batch_size=4, epochs=12
+    )
 
 
 def alone(trial, stopping=STOPPING, capacities=None):

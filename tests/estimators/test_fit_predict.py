@@ -197,7 +197,7 @@ def test_a_saved_model_predicts_the_same_and_holds_no_student(eckt, tmp_path):
         ("model.json", lambda x: b"[]", "not a whole saved model"),
         (
             "model.json",
-            lambda x: json.dumps(json.loads(x) | {"format_version": 2}).encode(),
+            lambda x: json.dumps(json.loads(x) | {"format_version": 3}).encode(),
             "Upgrade",
         ),
     ],
