@@ -23,6 +23,7 @@ from pktjax.estimators.tuning import tune
 from pktjax.models.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data
+from pktjax.reading.log import TEST
 from pktjax.sweep import Workers
 from pktjax.tables import joined, keyed, marked
 
@@ -124,6 +125,10 @@ def fit(
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
     estimator.check(log)
     table = runs.select(log, assignments, pool)
+    if log.splits is not None:
+        tested = log.splits["student"][log.splits["split"] == TEST]
+        table = table[~runs.rows_of(table, tested)]
+        notes.say(f"The {len(tested):,} test students of the data's own split are left out.")
     chosen = {
         name: variant.estimator if tuned is None else _winner(variant, winners, name)
         for name in sorted(table[runs.GROUP].unique())

@@ -113,12 +113,22 @@ def features_for(
 
 def _refuse_strangers(fitted: FittedModel, log: Log, table: pd.DataFrame) -> None:
     """Names that are written another way would otherwise give the fallback everywhere."""
+    cells = table[["problem", "skill"]].drop_duplicates()
+    cells = cells.assign(trained=cells["problem"].map(fitted.skills_of)).dropna()
+    retagged = [x for x in cells.to_numpy() if {*skills_in(x[1])}.isdisjoint(skills_in(x[2]))]
+    if 2 * len(retagged) > len(cells):
+        raise InputError(
+            "{}: most problems have other skills than in the training log: {!r} has {!r}, and had "
+            "{!r}. Map the column with --column skill=NAME, or give --allow-unseen.".format(
+                log.name, *retagged[0]
+            )
+        )
     is_known, example = pd.Series(False, table.index), None
     for assignment, own in table.groupby(runs.GROUP):
         for column, names in fitted.known(str(assignment)).items():
             split, known = skills_in if column == "skill" else lambda x: [x], {*names}
-            cells = [x for x in own[column].unique() if not known.isdisjoint(split(x))]
-            is_known[own.index] |= own[column].isin(cells)
+            found = [x for x in own[column].unique() if not known.isdisjoint(split(x))]
+            is_known[own.index] |= own[column].isin(found)
             example = example or (column, names[0])
     if example and (~is_known).mean() >= _NEARLY_ALL:
         column, theirs = example

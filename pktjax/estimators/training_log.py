@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from pktjax.arrays.features import identities
-from pktjax.arrays.segments import first_of_run
+from pktjax.arrays.segments import strictly_earlier
 from pktjax.errors import InputError
 from pktjax.reading import Data, Log, Options, read_log
 
@@ -107,8 +107,8 @@ def was_trained_on(digests: Digests, table: pd.DataFrame) -> np.ndarray:
 def _prefixes(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """[N] A digest of each history up to and including each row, and its student's number."""
     student, (problem, names) = pd.factorize(table["student"])[0], pd.factorize(table["problem"])
-    first = first_of_run(student)
-    step = 2 * (np.arange(len(table)) - first) + table["correct"].to_numpy(np.int64)
+    first, end = strictly_earlier(table["moment"].to_numpy(), student)
+    step = 2 * (end - first) + table["correct"].to_numpy(np.int64)
     rows = pd.util.hash_array(identities(names)[problem] + pd.util.hash_array(step))
     sums = np.cumsum(rows)
     return sums - (sums - rows)[first], student

@@ -33,6 +33,8 @@ def tune(task: Task, candidates: Sequence[Estimator], nested: bool = False) -> T
     results: dict[tuple[Estimator, int], Result] = {}
 
     def leader(number: int) -> Estimator | None:
+        if len(candidates) == 1:
+            return first
         scores = {
             x: result.score
             for x in candidates
@@ -71,12 +73,9 @@ def tune(task: Task, candidates: Sequence[Estimator], nested: bool = False) -> T
         own = (results[estimator, number] for number in choosing)
         return float(np.mean([-np.inf if x.figures["diverged"] else x.score for x in own]))
 
-    return Tuned(
-        winner=max(dict(chosen), key=mean_score, default=None),
-        fitted={number: fit for x, number in chosen if (fit := results[x, number].fitted)},
-        trainings=pd.DataFrame(trainings),
-        curves=joined(curves),
-    )
+    fitted = {number: fit for x, number in chosen if (fit := results[x, number].fitted)}
+    winner = max(dict(chosen), key=mean_score) if fitted else None
+    return Tuned(winner, fitted, pd.DataFrame(trainings), joined(curves))
 
 
 def count_jobs(task: Task, candidates: Sequence[Estimator], nested: bool = False) -> int:

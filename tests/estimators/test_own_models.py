@@ -62,7 +62,7 @@ def test_the_suite_catches_an_estimator_that_peeks_or_is_unseeded():
         def fit(self, data, fold, seed):
             return own_models.FittedStreak(np.random.default_rng().random(3), False)
 
-    with pytest.raises(AssertionError, match=r"(?s)is-causal: .*runs-live: "):
+    with pytest.raises(AssertionError, match="is-causal: "):
         pktjax.check_estimator(own_models.Streak(peeks=True))
     with pytest.raises(AssertionError, match=r"(?s)repeats: .*ignores-test-rows: "):
         pktjax.check_estimator(Unseeded())

@@ -175,7 +175,8 @@ def test_training_rows_are_marked_under_any_names_and_in_a_grown_log(tmp_path):
 
 
 def test_a_saved_model_does_not_depend_on_the_students_names(tmp_path):
-    for name, table in {"a": TABLE, "b": TABLE.assign(student=TABLE["student"] + "x")}.items():
+    untied = TABLE.drop_duplicates(["student", "order"])
+    for name, table in {"a": untied, "b": untied.assign(student=untied["student"] + "x")}.items():
         pktjax.save_model(pktjax.fit(table, "bkt"), tmp_path / name)
     for file in ("model.json", "model.safetensors"):
         assert (tmp_path / "a" / file).read_bytes() == (tmp_path / "b" / file).read_bytes()
@@ -204,6 +205,22 @@ def test_a_log_that_is_nearly_all_unseen_is_refused_with_an_example_from_each_si
     with pytest.raises(pktjax.InputError, match=r"such as 'p\d\.c'.*such as 'p0'.*--allow-unseen"):
         pktjax.predict(fitted, other)
     assert pktjax.predict(fitted, other, allow_unseen=True).table["unseen"].all()
+
+
+def test_a_log_whose_problems_have_other_skills_is_refused():
+    table = TABLE.assign(skill=TABLE["problem"].str[1])
+    with pytest.raises(pktjax.InputError, match=r"'p\d' has '\d', and had '\d'"):
+        pktjax.predict(
+            pktjax.fit(table, "bkt"), table.assign(skill=(table["skill"].astype(int) + 1) % 3)
+        )
+
+
+def test_fit_leaves_out_the_test_students_of_a_published_split():
+    is_test = TABLE["student"] < "s2"
+    fitted = pktjax.fit(pktjax.read_log(TABLE[~is_test], test=TABLE[is_test]), "pfa")
+    np.testing.assert_allclose(
+        p_correct(fitted, TABLE), p_correct(pktjax.fit(TABLE[~is_test], "pfa"), TABLE)
+    )
 
 
 def test_position_gives_the_mastery_now_in_a_newest_first_file():

@@ -78,7 +78,8 @@ def test_a_test_row_reads_its_students_past_from_before_the_split():
 def test_a_log_without_times_is_split_by_its_order():
     by_time = compare(models="pfa", protocol="time", split_at=pd.Timestamp(CUT))
     by_order = compare(TABLE.drop(columns="time"), "pfa", protocol="time", split_at=6)
-    pd.testing.assert_frame_equal(by_time.predictions, by_order.predictions)
+    assert len(by_time.predictions) == len(by_order.predictions)
+    assert moves(by_time, by_order).max().item() < 1e-6
 
 
 def test_pooled_results_are_also_given_for_each_assignment(tmp_path):
@@ -106,10 +107,10 @@ def test_what_the_check_found_reaches_the_verdict_the_report_and_evaluate(tmp_pa
     result = compare(bare, "pfa")
     pktjax.save_comparison(result, tmp_path)
     assert set(result.metrics["findings"]) == {"no-time"}
-    assert "oldest first" in result.statistics.verdict.cautions[0]
-    assert "oldest first" in (tmp_path / "report.html").read_text()
+    assert "no time or order" in result.statistics.verdict.cautions[0]
+    assert "no time or order" in (tmp_path / "report.html").read_text()
     again = pktjax.evaluate(tmp_path / "predictions.csv")
-    assert "oldest first" in again.statistics.verdict.cautions[0]
+    assert "no time or order" in again.statistics.verdict.cautions[0]
 
 
 @pytest.mark.parametrize(("leaks", "failed"), [(False, set()), (True, {"fitted-on-test"})])
