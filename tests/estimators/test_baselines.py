@@ -81,4 +81,4 @@ def test_compare_tunes_the_penalty_on_fold_0_and_hands_it_to_fit(table):
 @pytest.mark.parametrize("clocks", [[], ["time", "order"]])
 def test_the_verdict_says_when_only_the_file_gave_the_order(table, clocks):
     cautions = pktjax.compare(table.drop(columns=clocks), "item-mean").statistics.verdict.cautions
-    assert any("oldest first" in x for x in cautions) == bool(clocks)
+    assert any("no time or order" in x for x in cautions) == bool(clocks)

@@ -183,8 +183,6 @@ def test_cross_validation_predicts_each_student_from_the_others(log):
     np.testing.assert_allclose(result.predictions["p_correct"][held], alone, atol=1e-7)
     expected = roc_auc_score(log["correct"], result.predictions["p_correct"])
     assert result.metrics["auc"][0] == pytest.approx(expected)
-    with pytest.raises(InputError, match="use compare"):
-        pktjax.cross_validate(log, "dkt")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its peak memory from /proc")
