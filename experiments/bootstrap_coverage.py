@@ -9,8 +9,8 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from typer import Option
 
 from pktjax.cli.startup import run_script
+from pktjax.evaluation.bootstrap import resample_means, stacked
 from pktjax.report.console import show_table
-from pktjax.uncertainty import resample_means, stacked
 
 MODELS = ("one", "other")
 

@@ -13,10 +13,10 @@ import torch
 import torch_baseline
 
 import pktjax
-from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import prepare
 from pktjax.estimators.network import LEARNING_RATE
 from pktjax.evaluation.splits import Protocol
+from pktjax.features.building import build_features
+from pktjax.features.planning import prepare
 from pktjax.models import CodeDKT
 from pktjax.models.contract import needs_of
 from pktjax.sweep import Trial, Workers, sweep

@@ -12,13 +12,15 @@ import pandas as pd
 from typer import Option
 
 import pktjax
-from pktjax.arrays.knowledge import code_sha256, kind_of, match_vectors, open_vectors, to_arrays
 from pktjax.cli.options import Data
 from pktjax.cli.startup import run_script, set_up_jax
 from pktjax.estimators.runs import select
-from pktjax.report import console, files
+from pktjax.evaluation.statistics import added_auc
+from pktjax.features.knowledge import code_sha256, kind_of, match_vectors, open_vectors, to_arrays
+from pktjax.report import console
 from pktjax.report.progress import showing_progress
-from pktjax.uncertainty import added_auc
+from pktjax.report.results import comparison_files
+from pktjax.writing import files
 
 
 def shuffled(file: Path, log: pktjax.Log, assignment: str, seed: int) -> dict[str, np.ndarray]:
@@ -41,7 +43,7 @@ def command(
     log = pktjax.read_log(data)
     conditions = {"matched": vectors, "shuffled": shuffled(vectors, log, assignment, seed)}
     for name in conditions if out else ():
-        files.check_writable(files.comparison_files(out / name), overwrite=False)
+        files.check_writable(comparison_files(out / name), overwrite=False)
     model = "eckt-code" if kind_of(vectors) == "code" else "eckt"
     set_up_jax()
     results = {}
@@ -51,7 +53,7 @@ def command(
                 log, model, assignments=assignment, grid=grid, vectors=given, progress=progress
             )
         if out:
-            files.save_comparison(results[name], out / name)
+            results.save_comparison(results[name], out / name)
     table = pd.concat(x.metrics.assign(vectors=name) for name, x in results.items())
     console.show_table(
         "AUC on the test students: mean and standard deviation over the folds' models"

@@ -14,18 +14,19 @@ from ledger_report import ALL, FILES, YARDSTICK, documents, shown
 from typer import Argument, Option
 
 import pktjax
-from pktjax.arrays.knowledge import kind_of, match_vectors, open_vectors
 from pktjax.cli.options import Overwrite, Reading, Vectors, with_groups
 from pktjax.cli.startup import resumable, run_script, set_up_jax
 from pktjax.estimators import runs
 from pktjax.evaluation.comparing import Comparison
+from pktjax.evaluation.statistics import added_auc
+from pktjax.features.knowledge import kind_of, match_vectors, open_vectors
 from pktjax.flaws import FLAWS, WINDOW
 from pktjax.flaws.tables import in_last_window
 from pktjax.progress import Progress
-from pktjax.report import console, files
+from pktjax.report import console
 from pktjax.report.progress import showing_progress
 from pktjax.tables import joined, keyed
-from pktjax.uncertainty import added_auc
+from pktjax.writing import files
 
 # Fixed in advance, so that nothing is tuned. The learning rate is the default of `fit`.
 GRID = {"learning_rate": 0.002, "dropout": 0.2, "embedding": 16}

@@ -8,8 +8,9 @@ from typer import Argument, Option
 import pktjax
 from pktjax.cli.options import Overwrite
 from pktjax.cli.startup import run_script, set_up_jax
-from pktjax.report import console, files
+from pktjax.report import console, results
 from pktjax.report.progress import showing_progress
+from pktjax.writing import files
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     data: Annotated[Path | None, Argument(help="By default, a simulated scaffolded log.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    files.check_writable(files.study_files(out), overwrite, data)
+    files.check_writable(results.study_files(out), overwrite, data)
     set_up_jax()
     with showing_progress() as progress:
         study = pktjax.steps(data or pktjax.simulate_scaffolds(), progress=progress)

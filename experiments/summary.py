@@ -13,8 +13,8 @@ from typer import Argument, Option
 
 from pktjax.cli.startup import run_script
 from pktjax.report.console import remarks
-from pktjax.report.files import read_json, write_files
 from pktjax.report.tables import to_markdown
+from pktjax.writing.files import read_json, write_files
 
 
 def summarise(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.planning import Fold
+from pktjax.features.planning import Fold
 from pktjax.models import DKT, ECKT, Attempts, CodeDKT, Sizes
 
 SIZES = Sizes(items=4, tokens=9, paths=30)

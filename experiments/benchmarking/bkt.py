@@ -11,10 +11,10 @@ import pandas as pd
 
 import pktjax
 from benchmarking.bench import ASSISTMENTS, PKTJAX, Bench, Row, figure, pair, timed
-from pktjax.arrays.earlier import answers_of
 from pktjax.estimators.bkt import fit_folds
 from pktjax.evaluation.splits import deal_students
-from pktjax.step_study import paper
+from pktjax.evaluation.step_study import paper
+from pktjax.features.earlier import answers_of
 
 BASELINE = Path(__file__).with_name("pybkt_baseline.py")
 PASSES, REPEATS = 40, 3

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 import pktjax
-from pktjax.arrays.features import Features, build_features
-from pktjax.arrays.planning import Fold, prepare
 from pktjax.estimators.grid import Grid, load_grid
 from pktjax.estimators.interface import SCHEDULE, Task
 from pktjax.estimators.registry import variant_of
 from pktjax.evaluation.splits import Protocol
+from pktjax.features.building import Features, build_features
+from pktjax.features.planning import Fold, prepare
 
 SEED = pktjax.Seeds().weights
 Job = tuple[Features, list[Fold], list[Any], Grid]

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pktjax
 from pktjax import knowledge
-from pktjax.arrays.knowledge import Vectors, match_vectors, open_vectors
 from pktjax.estimators.runs import select
+from pktjax.features.knowledge import Vectors, match_vectors, open_vectors
 from pktjax.progress import Progress
 
 _SMALL_ENCODER = {

@@ -9,7 +9,7 @@ import pktjax
 from pktjax.estimators import runs
 from pktjax.evaluation.splits import FEWEST_STUDENTS
 from pktjax.progress import Progress
-from pktjax.report import files
+from pktjax.writing import files
 
 from . import course, eckt, order_figure, remarks
 from .design import Design

@@ -11,8 +11,8 @@ import pandas as pd
 
 from pktjax.evaluation.comparing import Comparison
 from pktjax.progress import Progress
-from pktjax.report import files
-from pktjax.sweep.kept import keeping
+from pktjax.sweep.checkpoints import keeping
+from pktjax.writing import files
 
 from .design import Job, Setup
 from .plan import Plan

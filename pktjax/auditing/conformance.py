@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import COLUMN, KNOWN, named
 from pktjax.auditing.models import stand_in_vectors
 from pktjax.auditing.pipeline.course import invent_course, with_answers
 from pktjax.errors import InputError
@@ -19,6 +18,7 @@ from pktjax.estimators.predicting import predict
 from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.estimators.saving import load_model, save_model
 from pktjax.evaluation.comparing import compare
+from pktjax.features.attempts import COLUMN, KNOWN, named
 
 _ROUNDING = 1e-4
 
@@ -100,7 +100,7 @@ class _Suite:
         for place, row in rows.iterrows():
             own = self._vectors(rows.loc[[place]])
             attempt = {**row, "vector": own and own["vectors"][0]}
-            given[place] = live.chance(state, attempt).p_correct  # type: ignore[call-overload]
+            given[place] = live.chance(state, attempt).p_correct
             state = live.update(state, attempt)
         return self._moved(given)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.segments import spread
 from pktjax.errors import InputError
+from pktjax.features.segments import spread
 from pktjax.reading import Data, Log, log_of
 from pktjax.reading.table import plain
 

@@ -12,12 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pktjax.arrays.attempts import COLUMN, KNOWN, Attempts, named
-from pktjax.arrays.encoding import encode, item_ids, round_up, sizes_for
-from pktjax.arrays.features import Features, FeatureSettings, build_features
-from pktjax.arrays.histories import lay_out
-from pktjax.arrays.knowledge import code_sha256
-from pktjax.arrays.vocabulary import fit_vocabulary
 from pktjax.auditing.material import Material, invent, sample
 from pktjax.auditing.subject import Function
 from pktjax.errors import InputError
@@ -28,6 +22,12 @@ from pktjax.estimators.predicting import predict
 from pktjax.estimators.registry import MODELS, estimator_of, variant_of
 from pktjax.estimators.saving import load_model
 from pktjax.evaluation.comparing import compare
+from pktjax.features.attempts import COLUMN, KNOWN, Attempts, named
+from pktjax.features.building import Features, FeatureSettings, build_features
+from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
+from pktjax.features.knowledge import code_sha256
+from pktjax.features.vocabulary import fit_vocabulary
+from pktjax.features.windows import lay_out
 from pktjax.flaws import Switches
 from pktjax.models.contract import Model, Params, needs_of, trainable
 from pktjax.reading import Data, Log, Options, read_own_table

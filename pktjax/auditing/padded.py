@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.segments import first_of_run
 from pktjax.auditing.subject import Function, as_array
 from pktjax.errors import InputError
+from pktjax.features.segments import first_of_run
 
 
 class Padded(NamedTuple):

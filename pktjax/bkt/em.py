@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import xlog1py, xlogy
 
-from pktjax.arrays.attempts import Array
 from pktjax.bkt.expectation import Kinds, Scratch, Tree, e_step
+from pktjax.features.attempts import Array
 
 
 class Constraints(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Literal, get_args
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import Array
 from pktjax.bkt.inference import BKTParams, chance_correct, log_likelihood_ratio, transition
+from pktjax.features.attempts import Array
 
 Condition = Literal["terminal", "sequential", "length_normalized"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)

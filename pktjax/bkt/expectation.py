@@ -21,7 +21,7 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-from pktjax.arrays.attempts import Array
+from pktjax.features.attempts import Array
 
 
 class Kinds(NamedTuple):

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from pktjax.arrays.attempts import Array
 from pktjax.errors import InputError
+from pktjax.features.attempts import Array
 
 _LOG_OF_ZERO = -1e30  # finite, so that certainty meets contrary evidence without a NaN
 

@@ -62,7 +62,8 @@ def audit(
     from pktjax.auditing.loading import plain_function
     from pktjax.auditing.material import LONGEST
     from pktjax.auditing.subject import running_users_code
-    from pktjax.report import files
+    from pktjax.reading import Options
+    from pktjax.writing import files
 
     if not (model or saved or pipeline):
         raise InputError("Name what to audit with --model, --saved or --pipeline.")
@@ -80,15 +81,18 @@ def audit(
 
     # Python exits 1 on any uncaught error, and here that would say "leaks".
     with running_users_code("The audit failed", quote=data is None):
-        log = reading.read(data, usual={"repeats": "keep"}) if data else None
         sys.path.append("")  # a user's module may be in the working folder
         if saved or plain_function(pipeline or model) is None:
             set_up_jax()
+        fitted = pktjax.load_model(saved, model) if saved else None
+        kept = fitted.reading if fitted else {}
+        usual = Options(**kept | {"repeats": kept.get("repeats") or "keep"})
+        log = pktjax.read_log(data, **usual.with_(reading.keywords())) if data else None
         if pipeline:
             report = _of_pipeline(pipeline, log, flaw or [], options | {"protocol": protocol})
         else:
             name = str(saved or model)
-            subject = pktjax.load_model(saved, model) if saved else model
+            subject = fitted or model
             options["longest"] = LONGEST if longest is None else longest
             report = result = pktjax.audit(subject, log, **options)
             _show(name, result)

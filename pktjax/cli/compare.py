@@ -56,15 +56,16 @@ def compare(
     """
     from pktjax.estimators.grid import load_grid
     from pktjax.evaluation.splits import papers_seeds
-    from pktjax.report import console, files
+    from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
 
     if test and (splits or protocol != "holdout"):
         raise InputError("--test, --splits and --protocol each say who is tested. Give one.")
     with hosts.joined() as is_first, ExitStack() as holding:
         kept = None
         if is_first:
-            files.check_writable(files.comparison_files(out), overwrite, data, splits, test)
+            files.check_writable(results.comparison_files(out), overwrite, data, splits, test)
             kept = holding.enter_context(resumable(out))
         log, searched = reading.read(data, test), load_grid(grid)
         set_up_jax()
@@ -84,6 +85,6 @@ def compare(
                 **training.arguments(papers_seeds(searched)),
             )
         if is_first:
-            files.save_comparison(comparison, out, overwrite=overwrite)
+            results.save_comparison(comparison, out, overwrite=overwrite)
     if is_first:
         console.show_comparison(comparison)

@@ -17,13 +17,14 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare DKT and Code-DKT on a small simulated course."""
-    from pktjax.report import console, files
+    from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
 
-    files.check_writable(files.comparison_files(out) if out else (), overwrite)
+    files.check_writable(results.comparison_files(out) if out else (), overwrite)
     set_up_jax()
     with showing_progress() as progress:
         comparison = pktjax.demo(progress=progress)
     if out:
-        files.save_comparison(comparison, out, overwrite=overwrite)
+        results.save_comparison(comparison, out, overwrite=overwrite)
     console.show_comparison(comparison)

@@ -35,12 +35,13 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score and compare any tool's predictions, with intervals over students."""
-    from pktjax.report import console, files
+    from pktjax.report import console, results
+    from pktjax.writing import files
 
     if name and not len(name) == len(set(name)) == len(predictions):
         raise InputError(f"Give a different --name for each of the {len(predictions)} files.")
     columns = column_map(column, "p_correct=pred")
-    files.check_writable(files.evaluation_files(out) if out else (), overwrite, *predictions)
+    files.check_writable(results.evaluation_files(out) if out else (), overwrite, *predictions)
     evaluation = pktjax.evaluate(
         dict(zip(name, predictions, strict=True)) if name else predictions,
         columns=columns,
@@ -49,5 +50,5 @@ def evaluate(
         seed=seed,
     )
     if out:
-        files.save_evaluation(evaluation, out, overwrite=overwrite)
+        results.save_evaluation(evaluation, out, overwrite=overwrite)
     console.show_evaluation(evaluation)

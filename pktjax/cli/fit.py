@@ -41,8 +41,9 @@ def fit(
 
     from pktjax.estimators.registry import variant_of
     from pktjax.estimators.saving import check_savable
-    from pktjax.report import console, files
+    from pktjax.report import console
     from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
 
     files.check_writable(files.model_files(out), overwrite, data)
     tuned = files.read_settings(settings) if settings else None

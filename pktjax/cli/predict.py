@@ -32,10 +32,11 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Predict every attempt from that student's earlier attempts alone."""
-    from pktjax.report import console, files
+    from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
 
-    files.check_writable(files.prediction_files(out), overwrite, data, vectors)
+    files.check_writable(results.prediction_files(out), overwrite, data, vectors)
     set_up_jax()
     fitted = pktjax.load_model(saved, model)
     with showing_progress() as progress:
@@ -48,6 +49,6 @@ def predict(
             progress=progress,
             reading=reading.keywords(),
         )
-    files.save_predictions(predictions, out, overwrite=overwrite)
+    results.save_predictions(predictions, out, overwrite=overwrite)
     count, remarks = len(predictions.table), console.remarks(predictions.run)
     print(console.printable(f"Wrote {count:,} predictions to {out}{remarks}"))

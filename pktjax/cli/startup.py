@@ -51,7 +51,7 @@ def run_script(command: Callable[..., None], summary: str | None) -> None:
 @contextmanager
 def resumable(out: Path, how: str = "The same command") -> Iterator[Path]:
     """Holds `out` for this command, with a folder for trainings until the block has ended well."""
-    from pktjax.sweep.kept import FOLDER, keeping
+    from pktjax.sweep.checkpoints import FOLDER, keeping
 
     with saying_how_to_resume(how), keeping(out.expanduser() / FOLDER) as folder:
         yield folder

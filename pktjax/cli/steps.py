@@ -22,10 +22,11 @@ def steps(
     overwrite: Overwrite = False,
 ) -> None:
     """Test whether scaffold answers, or a program's test verdicts, help BKT predict."""
-    from pktjax.report import console, files
+    from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
 
-    files.check_writable(files.study_files(out), overwrite, data)
+    files.check_writable(results.study_files(out), overwrite, data)
     log = reading.read(data)
     set_up_jax()
     with showing_progress() as progress:
@@ -37,5 +38,5 @@ def steps(
             replicates=replicates,
             progress=progress,
         )
-    files.save_study(study, out, overwrite=overwrite)
+    results.save_study(study, out, overwrite=overwrite)
     console.show_study(study)

@@ -57,8 +57,9 @@ def vectors(
 
     from pktjax.knowledge.extra import require_extra
     from pktjax.knowledge.saving import save_vectors, vector_files
-    from pktjax.report import console, files
+    from pktjax.report import console
     from pktjax.report.progress import Lines
+    from pktjax.writing import files
 
     require_extra()
     if texts and code_only:

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features, FeatureSettings, build_features
-from pktjax.arrays.knowledge import Vectors
-from pktjax.arrays.planning import Fold
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.bkt.estimator import doubts_about
@@ -20,6 +17,9 @@ from pktjax.estimators.registry import AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.estimators.training_log import Digests, digests_of, read_alike, skills_by_problem
 from pktjax.estimators.tuning import tune
+from pktjax.features.building import Features, FeatureSettings, build_features
+from pktjax.features.knowledge import Vectors
+from pktjax.features.planning import Fold
 from pktjax.models.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data
@@ -231,7 +231,7 @@ def _fit_one(
             f"{label}: only the students held out for early stopping attempted {unseen:,} of "
             f"the {data.settings.index}s, which will count as unseen. --epochs trains on all."
         )
-    sizes = {
+    sizes: dict[Any, Any] = {
         "training_students": table["student"][fold.train].nunique(),
         "validation_students": table["student"][fold.validation].nunique(),
         "skills": len(parameters) or None,

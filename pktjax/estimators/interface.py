@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple, Protocol, Self, get_args, get_origi
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features, FeatureSettings
-from pktjax.arrays.planning import Fold
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
+from pktjax.features.building import Features, FeatureSettings
+from pktjax.features.planning import Fold
 from pktjax.models import contract
 from pktjax.reading import Log
 from pktjax.sweep import Workers

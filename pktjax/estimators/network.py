@@ -3,15 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
 import optax
 import pandas as pd
 
-from pktjax.arrays.attempts import Sizes
-from pktjax.arrays.planning import Prepared, prepare
-from pktjax.arrays.vocabulary import Vocabulary
 from pktjax.errors import InputError
 from pktjax.estimators.interface import (
     SCHEDULE,
@@ -23,6 +21,9 @@ from pktjax.estimators.interface import (
     with_checked,
 )
 from pktjax.estimators.trained import FittedNetwork, fallback_of
+from pktjax.features.attempts import Sizes
+from pktjax.features.planning import Prepared, prepare
+from pktjax.features.vocabulary import Vocabulary
 from pktjax.models.contract import Model, hyperparameters_of, is_network, unwrapped
 from pktjax.sweep import Outcome, Trial, Workers, sweep
 from pktjax.training import Stopping
@@ -43,15 +44,16 @@ _MEMBERS_FOR_FREE = 20  # on an accelerator, these cost less than a second compi
 class Network(Estimator):
     """A network, with how it is trained.
 
-        Network(per_sequence(SAKT()), optimizer=optax.adamw, weight_decay=0.1, average=0.99)
+            Network(per_sequence(SAKT()), optimizer=optax.adamw, weight_decay=0.1, average=0.99)
 
-    Args:
-        optimizer: A function from numbers to an optax transformation, the name of one in optax, or
-            a transformation. Its arguments become hyperparameters. By default, Adam.
-        hyperparameters: The model's, the optimizer's, `dropout`, `batch_size`, `max_epochs`,
-            `patience`, `least_gain`, and `average`, the decay of a moving average of the weights.
+        Args:
+            optimizer: A function from functools import partial
+    from numbers to an optax transformation, the name of one in optax, or
+                a transformation. Its arguments become hyperparameters. By default, Adam.
+            hyperparameters: The model's, the optimizer's, `dropout`, `batch_size`, `max_epochs`,
+                `patience`, `least_gain`, and `average`, the decay of a moving average of the weights.
 
-    A model's class may give its own defaults as `training`, and its own search as `grid`.
+        A model's class may give its own defaults as `training`, and its own search as `grid`.
     """
 
     network: Model
@@ -115,7 +117,7 @@ class Network(Estimator):
             schedule = tuple(estimator.hyperparameters()[name] for name in SCHEDULE)
             by_schedule.setdefault(schedule, {})[estimator.trial(job.fold, job.seed)] = job
         for (*batches, patience, least_gain), trials in by_schedule.items():
-            prepared = task.once(tuple(batches), lambda x=batches: self.prepare(task, *x))
+            prepared = task.once(tuple(batches), partial(self.prepare, task, *batches))
             validates = all(fold.validation.any() for fold in task.folds)
             stopping = Stopping(patience, least_gain) if validates else None
             arguments = prepared, [*trials], stopping, task.workers, task.label

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features, build_features
-from pktjax.arrays.knowledge import Vectors
-from pktjax.arrays.segments import spread, strictly_earlier
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.interface import Fitted, predict_rows
 from pktjax.estimators.training_log import read_alike, was_trained_on
+from pktjax.features.building import Features, build_features
+from pktjax.features.knowledge import Vectors
+from pktjax.features.segments import spread, strictly_earlier
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
@@ -70,13 +70,17 @@ def predict(
     built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
     notes.say(*built.notes)
 
-    parts = []
+    parts: list[pd.DataFrame] = []
     for name, rows in built.table.groupby(runs.GROUP).indices.items():
         predictor, own = fitted.predictors[str(name)], built._replace(table=built.table.iloc[rows])
         parts += _predict_unanswered(predictor, own, answered[rows])
         if len((own := own.where(answered[rows])).table):
             trained = _trained_on(fitted, str(name), log, own.table)
-            marks = {"scored_on": np.where(trained, "training", None)} if trained.any() else {}
+            marks = (
+                {"scored_on": pd.Series("training", own.table.index).where(trained)}
+                if trained.any()
+                else {}
+            )
             parts.append(predict_rows(predictor, own).assign(**marks))
     predictions = pd.concat(parts[::-1]).sort_values("row", ignore_index=True)
     if unseen := int(predictions["unseen"].sum()):

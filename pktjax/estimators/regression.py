@@ -9,17 +9,13 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit
 
-from pktjax.arrays.earlier import Earlier
-from pktjax.arrays.features import Features, FeatureSettings
-from pktjax.arrays.histories import windows_of
-from pktjax.arrays.planning import Fold
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.interface import (
@@ -30,6 +26,10 @@ from pktjax.estimators.interface import (
     check_sizes,
     smoothed_share,
 )
+from pktjax.features.building import Features, FeatureSettings
+from pktjax.features.earlier import Earlier
+from pktjax.features.planning import Fold
+from pktjax.features.windows import windows_of
 from pktjax.reading.merging import skills_in
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
@@ -50,7 +50,7 @@ class _Counts(NamedTuple):
 
 class _Baseline(Estimator):
     is_random = False
-    weighs: tuple[str, ...]  # "problem" and "skill"
+    weighs: ClassVar[tuple[str, ...]]  # "problem" and "skill"
 
     def fit(self, data: Features, fold: Fold, seed: int) -> "Regression":
         table = data.table[fold.train]
@@ -93,7 +93,7 @@ class PFA(_Baseline):
     """Performance factors analysis (Pavlik, Cen and Koedinger, 2009)."""
 
     penalty: float = 1.0  # on squared weights: 1 / scikit-learn's C
-    weighs = ("skill",)
+    weighs: ClassVar[tuple[str, ...]] = ("skill",)
     grid = {"penalty": PENALTIES}  # noqa: RUF012
 
     def __post_init__(self) -> None:

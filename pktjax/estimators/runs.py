@@ -11,8 +11,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.planning import Fold
 from pktjax.errors import InputError, check_seed
+from pktjax.features.planning import Fold
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of
 from pktjax.sweep import Workers
@@ -65,7 +65,9 @@ def select(
     table = log.attempts
     if unanswered and len(log.unanswered):
         table = pd.concat([table, log.unanswered], ignore_index=True)
-        table = table.take(np.lexsort([table["moment"], pd.factorize(table["student"])[0]]))
+        table = table.take(
+            np.lexsort([table["moment"].to_numpy(), pd.factorize(table["student"])[0]])
+        )
     if assignments is not None and (wanted := [*map(str, np.ravel(assignments))]):
         found = sorted(table["assignment"].unique())
         if missing := [name for name in wanted if name not in found]:

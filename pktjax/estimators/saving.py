@@ -9,13 +9,13 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from pktjax.arrays.features import FeatureSettings
 from pktjax.errors import InputError
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.interface import Estimator, check_sizes
 from pktjax.estimators.registry import MODELS, AnyModel, built_in_name, variant_of
 from pktjax.estimators.training_log import Digests
-from pktjax.report.files import Where, model_files, read_json, write_files
+from pktjax.features.building import FeatureSettings
+from pktjax.writing.files import Where, model_files, read_json, write_files
 
 FORMAT_VERSION = 2
 _DIGESTS = "training histories"  # beside each fit's own arrays

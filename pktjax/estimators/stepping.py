@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from scipy.special import expit
 
-from pktjax.arrays.attempts import NONE, Attempts
-from pktjax.arrays.evidence import evidence_of
-from pktjax.arrays.features import FeatureSettings, identities
-from pktjax.arrays.vocabulary import encode_paths, encode_problems
 from pktjax.code import extract_paths
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.interface import Chance
 from pktjax.estimators.trained import FittedNetwork
+from pktjax.features.attempts import NONE, Attempts
+from pktjax.features.building import FeatureSettings, identities
+from pktjax.features.evidence import evidence_of
+from pktjax.features.vocabulary import encode_paths, encode_problems
 from pktjax.models.contract import LIVE, needs_of
 
 

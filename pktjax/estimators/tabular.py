@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from pktjax.arrays import history
-from pktjax.arrays.attempts import COLUMN, KNOWN, named
-from pktjax.arrays.features import Features
-from pktjax.arrays.histories import windows_of
-from pktjax.arrays.planning import Fold
 from pktjax.errors import InputError, refusing
 from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, Fitted, State, smoothed_share
+from pktjax.features import history_features as history
+from pktjax.features.attempts import COLUMN, KNOWN, named
+from pktjax.features.building import Features
+from pktjax.features.planning import Fold
+from pktjax.features.windows import windows_of
 from pktjax.models.contract import needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
@@ -90,7 +90,7 @@ class Tabular(Estimator):
         data = data.where(fold.train)
         correct = data.table["correct"].to_numpy(np.int8)
         rows, shares = _rows_of(self, data, None)
-        names = {x: sorted(data.table[x].unique()) for x in ("problem", "skill")}
+        names: Any = {x: sorted(data.table[x].unique()) for x in ("problem", "skill")}
         # Few classifiers take one class, and none could learn from it.
         learned = self._learn(rows, correct, seed) if np.ptp(correct) else None
         return FittedTabular(self, learned, smoothed_share(correct), shares, names)

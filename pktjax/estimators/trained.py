@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pktjax.arrays.attempts import COLUMN, FITTED, NONE, Sizes, named
-from pktjax.arrays.dataset import Dataset
-from pktjax.arrays.earlier import Earlier
-from pktjax.arrays.encoding import encode, item_ids, round_up
-from pktjax.arrays.features import ITEM, PROBLEM, Features, FeatureSettings
-from pktjax.arrays.histories import lay_out
-from pktjax.arrays.planning import batch_sizes, capacities_for, make_batches
-from pktjax.arrays.vocabulary import Vocabulary, encode_problems
 from pktjax.compile_cache import make_room_for_a_program
 from pktjax.estimators.interface import Fitted, Follower, State, smoothed_share
+from pktjax.features.attempts import COLUMN, FITTED, NONE, Sizes, named
+from pktjax.features.batches import Dataset
+from pktjax.features.building import ITEM, PROBLEM, Features, FeatureSettings
+from pktjax.features.earlier import Earlier
+from pktjax.features.encoding import encode, item_ids, round_up
+from pktjax.features.planning import batch_sizes, capacities_for, make_batches
+from pktjax.features.vocabulary import Vocabulary, encode_problems
+from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
 from pktjax.training import predict_logits
 

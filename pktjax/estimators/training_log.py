@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from pktjax.arrays.features import identities
-from pktjax.arrays.segments import strictly_earlier
 from pktjax.errors import InputError
+from pktjax.features.building import identities
+from pktjax.features.segments import strictly_earlier
 from pktjax.reading import Data, Log, Options, read_log
 
 # Without these, another column or mark would be taken for the same thing.

@@ -26,7 +26,7 @@ def tune(task: Task, candidates: Sequence[Estimator], nested: bool = False) -> T
 
     With `nested`, each fold chooses on its own, as fold 0's may be another fold's test rows.
     """
-    first, checkpoints = candidates[0], task.workers.kept
+    first, checkpoints = candidates[0], task.workers.checkpoints
     runs = _runs(first, len(task.folds), task.seeds)
     numbers = range(len(runs))
     choosing = numbers if nested else numbers[:1]

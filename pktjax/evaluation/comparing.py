@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import FeatureSettings, build_features
-from pktjax.arrays.knowledge import Vectors
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import settings_of
@@ -20,6 +18,7 @@ from pktjax.estimators.grid import AnyGrid, Grid, load_grid
 from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, built_in_name, variant_of
 from pktjax.estimators.runs import Seeds
+from pktjax.evaluation.bootstrap import REPLICATES, SEED
 from pktjax.evaluation.scoring import Contest
 from pktjax.evaluation.splits import (
     GivenSplits,
@@ -31,6 +30,8 @@ from pktjax.evaluation.splits import (
 )
 from pktjax.evaluation.statistics import FIGURES, POOLED_FROM, Statistics, statistics_of
 from pktjax.evaluation.verdict import listed
+from pktjax.features.building import FeatureSettings, build_features
+from pktjax.features.knowledge import Vectors
 from pktjax.flaws import WINDOW, Switches
 from pktjax.models.products import Precision
 from pktjax.progress import Progress
@@ -39,7 +40,6 @@ from pktjax.reading.log import TEST
 from pktjax.simulation import simulate_course
 from pktjax.sweep import Workers
 from pktjax.tables import MARKS, joined, keyed, marked
-from pktjax.uncertainty import REPLICATES, SEED
 
 
 @dataclasses.dataclass

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pktjax.evaluation.bootstrap import REPLICATES, SEED
 from pktjax.evaluation.given_predictions import Sources, read_predictions
 from pktjax.evaluation.statistics import Statistics, check_bootstrap, statistics_of
 from pktjax.reading import FINDINGS
 from pktjax.tables import Marks
-from pktjax.uncertainty import REPLICATES, SEED
 
 
 class Evaluation(NamedTuple):

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import FeatureSettings, build_features
-from pktjax.arrays.knowledge import Vectors
-from pktjax.arrays.planning import Fold
 from pktjax.estimators import runs
 from pktjax.estimators.bkt.estimator import doubts_about
 from pktjax.estimators.fitting import table_of
@@ -16,13 +13,16 @@ from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator, Task, predict_rows
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
 from pktjax.estimators.tuning import Tuned, count_jobs, tune
+from pktjax.evaluation.measures import measure
 from pktjax.evaluation.splits import Protocol, deal_students
+from pktjax.features.building import FeatureSettings, build_features
+from pktjax.features.knowledge import Vectors
+from pktjax.features.planning import Fold
 from pktjax.flaws import Switches
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.sweep import Workers
 from pktjax.tables import joined, keyed, marked
-from pktjax.uncertainty import measure
 
 _COLUMNS = ["row", "student", "problem", "correct", "p_correct", "unseen", "fold", "first_attempt"]
 
@@ -116,20 +116,14 @@ def cross_validate(
             predicted.append(keyed(made.assign(skill=skill), assignment=assignment))
             parameters.append(keyed(fits, assignment=assignment))
     predictions = pd.concat(predicted).sort_values("row", ignore_index=True)
-    tables = (
-        *(
-            measure(predictions, keys).sort_values(keys, ignore_index=True)
-            for keys in (["assignment"], ["assignment", "skill"])
-        ),
-        predictions,
-        joined(parameters),
-    )
+    tables = {"predictions": predictions, "parameters": joined(parameters)}
+    for kind, keys in (("metrics", ["assignment"]), ("skill_metrics", ["assignment", "skill"])):
+        tables[kind] = measure(predictions, keys).sort_values(keys, ignore_index=True)
     settings = {"model": estimator.hyperparameters(), "folds": folds, "pool": pool}
     entries = {"command": "cross_validate", "seeds": {"folds": seed}, "settings": settings}
     run = runs.record(log, estimator.flaws, notes, **entries)
-    return CrossValidation(
-        *(marked(x, log.simulated, run["flaws"], log.findings) for x in tables), run
-    )  # type: ignore[call-arg]
+    marks = log.simulated, run["flaws"], log.findings
+    return CrossValidation(**{kind: marked(x, *marks) for kind, x in tables.items()}, run=run)
 
 
 def _metrics_of(tuned: Tuned, predictions: pd.DataFrame, on_test: bool) -> dict[str, Any]:

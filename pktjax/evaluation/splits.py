@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.planning import Fold
 from pktjax.cells import as_cell
 from pktjax.errors import InputError, check_seed, refusing
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
+from pktjax.features.planning import Fold
 from pktjax.reading import Log
 from pktjax.reading.columns import read_columns
 from pktjax.reading.log import TEST, TRAIN

@@ -9,20 +9,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pktjax.errors import InputError, check_seed
+from pktjax.evaluation.bootstrap import ALPHA, REPLICATES, SEED, Draws, holm, resample_means
+from pktjax.evaluation.measures import METRICS, calibration, measure
 from pktjax.evaluation.verdict import Verdict, listed, verdict_on
 from pktjax.reading import FINDINGS
 from pktjax.tables import Marks
-from pktjax.uncertainty import (
-    ALPHA,
-    METRICS,
-    REPLICATES,
-    SEED,
-    Draws,
-    calibration,
-    holm,
-    measure,
-    resample_means,
-)
 
 FIGURES = (
     *("auc", "auc_std", "auc_low", "auc_high"),
@@ -215,3 +206,35 @@ def _by_problem(table: pd.DataFrame) -> pd.DataFrame:
 
 def _unused(name: str, taken: Sequence[Any]) -> str:
     return _unused(f"({name})", taken) if name in taken else name
+
+
+def added_auc(
+    without: pd.DataFrame, changed: pd.DataFrame, *, first: bool = False
+) -> dict[str, Any]:
+    """Compares two tables of `Comparison.predictions` on the attempts and folds that both have.
+
+    AUC is the mean over every assignment's folds. A student who is in several
+    assignments is drawn once for all of them.
+
+    Args:
+        first: Each side is scored on what it takes for first attempts.
+    """
+    keys = ["assignment", "fold", "row", "student", "correct"]
+    both = without.merge(changed, on=keys, suffixes=("_without", "_with"))
+    both["part"], sides = both.groupby(["assignment", "fold"]).ngroup(), []
+    for side in ("without", "with"):
+        scored = both[both[f"first_attempt_{side}"].astype(bool)] if first else both
+        sides.append(scored.assign(side=side, p_correct=scored[f"p_correct_{side}"]))
+    if scored.empty:
+        return {"note": "Left out: in every fold, a training diverged."}
+    draws = resample_means(pd.concat(sides), "side", ["part"])
+    added = draws.difference("auc", "with", "without")
+    return {
+        "students": scored["student"].nunique(),
+        "attempts": scored["row"].nunique(),
+        "auc_without": draws["auc"]["without"][0],
+        "auc_with": draws["auc"]["with"][0],
+        "added": added.estimate,
+        "low": added.low,
+        "high": added.high,
+    }

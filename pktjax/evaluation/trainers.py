@@ -8,15 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.features import FeatureSettings, build_features
-from pktjax.arrays.knowledge import Vectors
-from pktjax.arrays.planning import Prepared, prepare
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.interface import SCHEDULE
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.evaluation.splits import Protocol
+from pktjax.features.building import FeatureSettings, build_features
+from pktjax.features.knowledge import Vectors
+from pktjax.features.planning import Prepared, prepare
 from pktjax.reading import Data, log_of
 from pktjax.sweep.outcomes import member_of
 from pktjax.training import Setup, Stopping, Training, train

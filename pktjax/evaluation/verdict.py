@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pktjax.uncertainty.bootstrap import FEWEST_STUDENTS
+from pktjax.evaluation.bootstrap import FEWEST_STUDENTS
 
 _FEW_STUDENTS = 30
 _MOST_LISTED = 6

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features
-from pktjax.arrays.planning import Fold, Prepared
-from pktjax.arrays.vocabulary import Vocabulary, fit_vocabulary
 from pktjax.errors import InputError
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator, Task
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import Variant
 from pktjax.estimators.trained import FittedNetwork
+from pktjax.features.building import Features
+from pktjax.features.planning import Fold, Prepared
+from pktjax.features.vocabulary import Vocabulary, fit_vocabulary
 from pktjax.flaws import tables
 from pktjax.flaws.registry import FLAWS, flaws_named
 from pktjax.flaws.wrappers import AlwaysDropout, Padded

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.dataset import Dataset
-from pktjax.arrays.segments import spread
+from pktjax.features.batches import Dataset
+from pktjax.features.segments import spread
 from pktjax.reading import Log
 from pktjax.reading.checking import ABOUT_ORDER, describe_order
 from pktjax.reading.ordering import arrange, clocks_of, place_unanswered

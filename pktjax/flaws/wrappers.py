@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import NONE, Attempts, locate_rows
+from pktjax.features.attempts import NONE, Attempts, locate_rows
 from pktjax.models.contract import Model, Params, logits_and_losses, needs_of, trainable
 from pktjax.models.dropout import Dropout
 from pktjax.models.rows import read_rows

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.knowledge import code_sha256, to_arrays
 from pktjax.errors import InputError
 from pktjax.estimators import runs
+from pktjax.features.knowledge import code_sha256, to_arrays
 from pktjax.knowledge.cache import Cache
 from pktjax.knowledge.describing import Backend, describe
 from pktjax.knowledge.extra import require_extra

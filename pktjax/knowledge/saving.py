@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pktjax.errors import InputError
-from pktjax.report.files import Where, write_files
+from pktjax.writing.files import Where, write_files
 
 if TYPE_CHECKING:
     from pktjax.knowledge.making import KnowledgeVectors

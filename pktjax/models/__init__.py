@@ -1,6 +1,6 @@
 """Pure models: arrays and keys in, arrays out. These names are all that a model may rely on."""
 
-from pktjax.arrays.attempts import Attempts, Evidence, Sizes, pack_attempts
+from pktjax.features.attempts import Attempts, Evidence, Sizes, pack_attempts
 from pktjax.models.code2vec import attention_weights
 from pktjax.models.contract import Model
 from pktjax.models.dkt import DKT, ECKT, CodeDKT, ECKTCode

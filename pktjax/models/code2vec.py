@@ -14,8 +14,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import NONE, Attempts
-from pktjax.arrays.batches import distinct
+from pktjax.features.attempts import NONE, Attempts
+from pktjax.features.batches import distinct
 from pktjax.models.dropout import Dropout, dropout_scale, salt_of
 from pktjax.models.layers import Layer, linear
 from pktjax.models.products import product

@@ -8,8 +8,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
 from pktjax.errors import InputError
+from pktjax.features.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
 from pktjax.models.dropout import Dropout
 
 Params = Any  # nested dictionaries of arrays

@@ -10,8 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import NONE, Attempts
 from pktjax.errors import InputError
+from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.code2vec import Axis, CodeEncoder, Scorer, attention_weights
 from pktjax.models.contract import Params
 from pktjax.models.dropout import Dropout

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import Attempts
 from pktjax.errors import InputError
+from pktjax.features.attempts import Attempts
 
 
 class Dropout(NamedTuple):

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.arrays.attempts import NONE, Attempts, Evidence
+from pktjax.features.attempts import NONE, Attempts, Evidence
 from pktjax.models.contract import LIVE
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.layers import Layer

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import NONE, Attempts
+from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.contract import LIVE
 from pktjax.models.products import product
 from pktjax.models.recurrence import Cell, advance, run_recurrence

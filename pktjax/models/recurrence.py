@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.arrays.attempts import Attempts
+from pktjax.features.attempts import Attempts
 from pktjax.models.products import product
 from pktjax.models.rows import longest_in_sweep, on_cpu, read_rows, sum_blocks
 

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.arrays.attempts import JOINT_SKILLS, NONE, Array, Attempts
 from pktjax.errors import InputError
+from pktjax.features.attempts import JOINT_SKILLS, NONE, Array, Attempts
 from pktjax.models.contract import Params, flaws_of, name_of, needs_of, run_module, trainable
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.rows import map_rows, mean_of_rows, on_cpu, read_rows

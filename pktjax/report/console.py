@@ -15,8 +15,8 @@ from pktjax.report.wording import figure, p_value, span
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
     from pktjax.evaluation.evaluating import Evaluation
+    from pktjax.evaluation.step_study import StepStudy
     from pktjax.evaluation.verdict import Verdict
-    from pktjax.step_study import StepStudy
 
 
 def printable(text: str) -> str:

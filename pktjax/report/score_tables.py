@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from pktjax.evaluation.bootstrap import ALPHA
 from pktjax.report.charts import Bars, Pen
 from pktjax.report.page import Table
 from pktjax.report.tables import to_latex
 from pktjax.report.wording import figure, p_value, span, with_span
-from pktjax.uncertainty import ALPHA
 
 LOSSES = {"log_loss": "Log-loss", "rmse": "RMSE", "brier": "Brier"}
 INTERVAL = "95% interval"

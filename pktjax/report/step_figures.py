@@ -11,7 +11,7 @@ from pktjax.bkt import CONDITIONS
 from pktjax.report.console import remarks
 
 if TYPE_CHECKING:
-    from pktjax.step_study import StepStudy
+    from pktjax.evaluation.step_study import StepStudy
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS: dict[str, str] = dict(zip(CONDITIONS, ("#555555", "#E69F00", "#0072B2"), strict=True))

@@ -16,7 +16,7 @@ from pktjax.report.step_figures import COLOURS, draw_figures
 from pktjax.report.wording import figure
 
 if TYPE_CHECKING:
-    from pktjax.step_study import StepStudy
+    from pktjax.evaluation.step_study import StepStudy
 
 _CONDITIONS = (
     "After a failed answer, terminal takes in the failure alone, sequential the sum of its steps' "

@@ -11,9 +11,9 @@ from jax.dtypes import canonicalize_dtype
 from jax.sharding import make_single_device_sharding
 from jax.stages import Compiled, Lowered
 
-from pktjax.arrays.dataset import Dataset
 from pktjax.compile_cache import make_room_for_a_program
 from pktjax.errors import InputError
+from pktjax.features.batches import Dataset
 from pktjax.models.rows import on_cpu
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax.extend.mlir import ir, passmanager
 from jax.interpreters.mlir import make_ir_context
 
-from pktjax.arrays.planning import Prepared
+from pktjax.features.planning import Prepared
 from pktjax.models.contract import hyperparameters_of
 from pktjax.sweep.groups import lower_alone
 from pktjax.sweep.outcomes import Trial, member_of
@@ -22,7 +22,7 @@ from pktjax.training import Optimizer, Setup
 # A key is the digest of a trial's name, and then a digest for each of these.
 _PARTS = ("data, splits or batches", "settings", "code for the model", "software or devices")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax")
-_COMPUTING = ("arrays", "models", "training", "flaws")
+_COMPUTING = ("features", "models", "training", "flaws")
 _JAX_SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_partitionable")
 KEY_PATTERN = r"[0-9a-f]{16}" + r"-[0-9a-f]{16}" * len(_PARTS)
 
@@ -47,7 +47,7 @@ def keys_of(
             known = trial.optimizer == Optimizer() and _built_in(trial.model)
             code[trial.program] = _digest(known or _programs(setup, prepared, trial))
         static = hyperparameters_of(trial.model), trial.optimizer.static
-        name = _digest(label, static, member._replace(plan=None))
+        name = _digest(label, static, member._asdict() | {"plan": None})
         settings = _digest(setup.stopping, setup.precision, last_weights)
         batches = _digest(data, member.plan, prepared.capacities)
         keys.append("-".join([name, batches, settings, code[trial.program], software]))

@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import safetensors.numpy
 
-from pktjax.arrays.planning import Prepared
+from pktjax.features.planning import Prepared
 from pktjax.models.contract import Model, Params
 from pktjax.training import Member
 from pktjax.training.optimizer import Numbers, Optimizer
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     average: float = 0.0
 
     @property
-    def program(self) -> Hashable:
+    def program(self) -> tuple[Any, ...]:
         return self.model, self.optimizer, tuple(dict(self.numbers)), self.average > 0
 
 
@@ -36,13 +36,13 @@ class Outcome(NamedTuple):
     """A finished training, on the host. Fields are as in `Training`."""
 
     trial: Trial
-    params: Params  # None if it was resumed after `Kept.drop_weights`
+    params: Params  # None if it was resumed after `Checkpoints.drop_weights`
     best_epoch: int
     best_score: float
     diverged: bool
     loss: np.ndarray  # [epochs run]
     validation_auc: np.ndarray  # [epochs run]
-    key: str = ""  # its name in `Kept`
+    key: str = ""  # its name in `Checkpoints`
 
     @property
     def best_auc(self) -> float:

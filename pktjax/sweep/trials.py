@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from pktjax.arrays.dataset import Dataset
-from pktjax.arrays.planning import Prepared
+from pktjax.features.batches import Dataset
+from pktjax.features.planning import Prepared
 from pktjax.models.contract import Params
 from pktjax.sweep.groups import Program, compile_program, stack_members
 from pktjax.sweep.hosts import SECONDS_BETWEEN_LOOKS
@@ -69,11 +69,11 @@ class _Sweep:
             Setup(x.model, prepared.capacities, stopping, workers.precision, x.optimizer)
             for x in trials
         ]
-        self._leaves_process = bool(workers.kept.folder) or workers.hosts.count > 1
+        self._leaves_process = bool(workers.checkpoints.folder) or workers.hosts.count > 1
         self._keys = [""] * len(trials)
         if self._leaves_process:
             self._keys = keys_of(prepared, trials, self._setups, label, last_weights)
-        self._kept = workers.kept.load(self._keys, label)
+        self._kept = workers.checkpoints.load(self._keys, label)
         self.share = workers.hosts.share(label, self._keys, self._kept, workers.check_running)
         if self.share.resumed:
             workers.progress.expect(-len(self.share.resumed))
@@ -120,7 +120,7 @@ class _Sweep:
     def _from_other_processes(self) -> Iterator[_Finished]:
         self._workers.check_running()
         for index, packed in self.share.collect(self.awaited):
-            self._workers.kept.save(self._keys[index], packed)
+            self._workers.checkpoints.save(self._keys[index], packed)
             yield index, unpack(packed, self._trials[index], self._shapes_of)
 
     def _launch(self, alike: list[int], width: int) -> list[Future[Any]]:
@@ -169,7 +169,7 @@ class _Sweep:
         )
         if self._leaves_process:
             packed = pack(outcome)
-            self._workers.kept.save(outcome.key, packed)
+            self._workers.checkpoints.save(outcome.key, packed)
             self.share.post(index, packed)
         return index, outcome
 

@@ -15,8 +15,8 @@ from pktjax.errors import InputError
 from pktjax.models.products import Precision
 from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
+from pktjax.sweep.checkpoints import Checkpoints
 from pktjax.sweep.hosts import Hosts
-from pktjax.sweep.kept import Kept
 from pktjax.sweep.memory import free_memory
 
 Result = TypeVar("Result")
@@ -64,7 +64,7 @@ class Workers:
         self.precision = precision
         self.progress = progress or Progress()
         self.hosts = Hosts()
-        self.kept = Kept(resume if self.hosts.is_first else None, self.progress)
+        self.checkpoints = Checkpoints(resume if self.hosts.is_first else None, self.progress)
         self.compilers = ThreadPoolExecutor(MOST_PROGRAMS)
         self._pool = ThreadPoolExecutor(self.threads)
         self._room = threading.Condition()
@@ -83,7 +83,7 @@ class Workers:
         for pool in (self.compilers, self._pool):
             pool.shutdown(wait=not isinstance(error, KeyboardInterrupt))
         if error is None:
-            self.kept.say_unused()
+            self.checkpoints.say_unused()
 
     def submit(self, job: Callable[[], Result], memory: int) -> Future[Result]:
         """Runs `job` once a thread and `memory` bytes are free."""

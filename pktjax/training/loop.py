@@ -7,9 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from pktjax.arrays.attempts import NONE, Array
-from pktjax.arrays.batches import Capacities, take_batch
-from pktjax.arrays.dataset import Dataset, Plan
+from pktjax.features.attempts import NONE, Array
+from pktjax.features.batches import Capacities, Dataset, Plan, take_batch
 from pktjax.metrics import auc
 from pktjax.models.contract import Model, Params, trainable
 from pktjax.models.dropout import Dropout

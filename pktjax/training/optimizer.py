@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import optax
 
 from pktjax.errors import refusing
 
-AnyOptimizer = Callable[..., optax.GradientTransformation] | optax.GradientTransformation
+AnyOptimizer: TypeAlias = Callable[..., optax.GradientTransformation] | optax.GradientTransformation
 Numbers = tuple[tuple[str, Any], ...]  # by name, in a form that can be hashed
 _OPTIONAL = ("learning_rate", "momentum", "weight_decay")  # which optax may default to None
 

@@ -9,9 +9,8 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from pktjax.arrays.attempts import NONE, Array, Attempts
-from pktjax.arrays.batches import Batch, Capacities, Capacity, take_batch
-from pktjax.arrays.dataset import Dataset
+from pktjax.features.attempts import NONE, Array, Attempts
+from pktjax.features.batches import Batch, Capacities, Capacity, Dataset, take_batch
 from pktjax.models.contract import Model, Params, logits_and_losses
 from pktjax.models.dropout import Dropout
 from pktjax.models.rows import longest_in_sweep

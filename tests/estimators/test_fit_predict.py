@@ -49,7 +49,7 @@ def assert_causal(fitted, **reading):
         past = own & (table["order"] < table["order"][row])
         noise = table.assign(
             correct=1 - table["correct"],
-            score=rng.random(len(table)),
+            score=(1 - table["correct"] + rng.random(len(table)) / 5).clip(upper=1),
             code=rng.permutation(table["code"]),
             tests=rng.choice(["Accepted", "Wrong Answer"], len(table)),
         )

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from pktjax.evaluation.bootstrap import holm
 from pktjax.evaluation.statistics import statistics_of
-from pktjax.uncertainty import holm
 from tests.predictions import predictions
 
 TABLE = predictions()

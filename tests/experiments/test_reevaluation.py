@@ -17,10 +17,10 @@ from experiments.reevaluating.command import main
 from experiments.reevaluating.design import Design
 from experiments.reevaluating.parts import PARTS
 from experiments.reevaluating.plan import Plan
-from pktjax.arrays.knowledge import code_sha256, to_arrays
 from pktjax.estimators.grid import GRIDS
+from pktjax.features.knowledge import code_sha256, to_arrays
 from pktjax.flaws import AS_PUBLISHED
-from pktjax.report.files import write_files
+from pktjax.writing.files import write_files
 from tests.experiments.stand_in import Compare, auc_of, invented, like_codeworkout
 
 SCRIPTS = Path(study.__file__).parents[1]

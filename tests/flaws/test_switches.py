@@ -10,10 +10,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pktjax
-from pktjax.arrays.attempts import UNKNOWN
-from pktjax.arrays.features import build_features
 from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import variant_of
+from pktjax.features.attempts import UNKNOWN
+from pktjax.features.building import build_features
 from pktjax.flaws import AS_PUBLISHED, FLAWS, Switches
 from tests.examples import course, folds_of
 

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 import pktjax
 from experiments.eckt_control import shuffled
-from pktjax.arrays.features import build_features
-from pktjax.arrays.knowledge import code_sha256, to_arrays
 from pktjax.cli import app, vectors
 from pktjax.errors import InputError
+from pktjax.features.building import build_features
+from pktjax.features.knowledge import code_sha256, to_arrays
 from pktjax.knowledge import is_installed, kind_of, save_vectors
 from tests.examples import course
 from tests.knowledge.helpers import log_of

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import pktjax
-from pktjax.arrays.evidence import COLUMNS, evidence_of
-from pktjax.arrays.features import build_features
+from pktjax.features.building import build_features
+from pktjax.features.evidence import COLUMNS, evidence_of
 
 ATTEMPTS = pd.DataFrame(
     {

@@ -9,9 +9,9 @@ import pytest
 
 import pktjax
 from pktjax import InputError
-from pktjax.arrays.features import build_features
 from pktjax.auditing import CHECKS
 from pktjax.estimators.registry import variant_of
+from pktjax.features.building import build_features
 from pktjax.models import Dropout, Sizes, pack_attempts, per_sequence, sequence
 from pktjax.models.contract import hyperparameters_of, replace_hyperparameters
 from pktjax.training.passes import batch_loss

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import pktjax
 from pktjax import InputError, save_predictions
 from pktjax.estimators.predicting import Predictions
-from pktjax.report.files import check_writable, model_files, read_json, write_files
+from pktjax.writing.files import check_writable, model_files, read_json, write_files
 from tests.bkt import oracle
 
 TABLE = pd.DataFrame({"student": ["=1+1", "@x", "-5", "a,b"], "p_correct": [0.1, 0.2, 0.3, 0.4]})
@@ -137,7 +137,7 @@ def test_a_lone_figure_replaces_only_one_of_pktjaxs(tmp_path, name):
 def test_drafts_left_by_a_kill_are_visible_and_go_with_the_next_save(tmp_path, renames):
     script = f"""
 import os, pathlib, sys
-from pktjax.report.files import write_files
+from pktjax.writing.files import write_files
 steps = iter([pathlib.Path.replace] * {renames} + [lambda *_: os._exit(9)])
 pathlib.Path.replace = lambda *paths: next(steps)(*paths)
 contents = dict.fromkeys("ab", b"pupil") | {{"run.json": {{}}}}

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import pktjax
-from pktjax.arrays.attempts import RESERVED_IDS, UNKNOWN
 from pktjax.code import extract_paths
 from pktjax.errors import InputError
+from pktjax.features.attempts import RESERVED_IDS, UNKNOWN
 from pktjax.models import ECKT, CodeDKT
 from pktjax.report.plots import attention_table, mastery_table, plot_attention, plot_mastery
 from tests.examples import course, shrink

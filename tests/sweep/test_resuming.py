@@ -10,13 +10,13 @@ import pandas as pd
 import pytest
 
 import pktjax
-from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import prepare
+from pktjax.features.building import build_features
+from pktjax.features.planning import prepare
 from pktjax.flaws.wrappers import Padded
 from pktjax.models import DKT, CodeDKT
 from pktjax.progress import Progress
 from pktjax.sweep import Trial, Workers, groups, keys, sweep, trials
-from pktjax.sweep.kept import keeping
+from pktjax.sweep.checkpoints import keeping
 from pktjax.sweep.outcomes import DROPPED
 from pktjax.training import Setup, Stopping
 from tests.examples import course, folds_of

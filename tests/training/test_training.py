@@ -13,9 +13,9 @@ import pytest
 
 import pktjax
 from experiments import torch_baseline
-from pktjax.arrays.batches import Capacity
-from pktjax.arrays.features import build_features
-from pktjax.arrays.planning import batch_sizes, prepare
+from pktjax.features.batches import Capacity
+from pktjax.features.building import build_features
+from pktjax.features.planning import batch_sizes, prepare
 from pktjax.models import DKT, CodeDKT
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.groups import compile_program

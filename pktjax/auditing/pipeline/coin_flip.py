@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pktjax.auditing.pipeline.course import with_answers
-from pktjax.uncertainty import resample
+from pktjax.evaluation.bootstrap import resample
 
 FALSE_ALARM = 1e-4
 FLIPS = 3

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.segments import spread
 from pktjax.auditing.material import ANSWER, extras_of, invent, largest_assignment
+from pktjax.features.segments import spread
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 from pktjax.reading.ordering import rank_in_time

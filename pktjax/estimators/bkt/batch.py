@@ -16,12 +16,12 @@ import joblib
 import numpy as np
 from jax import lax
 
-from pktjax.arrays.attempts import NONE
 from pktjax.bkt.em import Constraints, Estimate, run_em
 from pktjax.bkt.expectation import Scratch, Tree
 from pktjax.bkt.settings import BKT
 from pktjax.errors import InputError
 from pktjax.estimators.bkt.trees import Forest, room_for
+from pktjax.features.attempts import NONE
 
 _MOST_CALLS = 128  # enough to balance the cores and to be interrupted
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.earlier import Answers
 from pktjax.bkt.settings import BKT, FIRST_ANSWER
 from pktjax.errors import InputError
+from pktjax.features.earlier import Answers
 from pktjax.reading.table import as_text, plain, shorten
 
 _KNOWN_BEFOREHAND = ("problem", "skill", "assignment")

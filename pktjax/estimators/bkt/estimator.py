@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.features import Features, FeatureSettings
-from pktjax.arrays.planning import Fold
 from pktjax.bkt import BKT
 from pktjax.errors import InputError
 from pktjax.estimators.bkt.classes import refuse_personal_classes
@@ -25,6 +23,8 @@ from pktjax.estimators.interface import (
     validated,
     with_checked,
 )
+from pktjax.features.building import Features, FeatureSettings
+from pktjax.features.planning import Fold
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 

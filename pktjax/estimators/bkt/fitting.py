@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.earlier import answers_of
 from pktjax.bkt import BKT, BKTParams
 from pktjax.bkt.em import Constraints
 from pktjax.bkt.settings import PLACES
@@ -14,6 +13,7 @@ from pktjax.estimators.bkt.batch import run_batch
 from pktjax.estimators.bkt.classes import classes_of, problem_classes, starts_afresh
 from pktjax.estimators.bkt.summary import Summary
 from pktjax.estimators.bkt.trees import Matrices, grow_forest
+from pktjax.features.earlier import answers_of
 
 _STARTS = np.array(
     [  # prior, learn, guess, slip, forget

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.earlier import Answers
 from pktjax.bkt import BKTParams
 from pktjax.bkt.em import Estimate
 from pktjax.bkt.settings import PLACES
 from pktjax.estimators.bkt.classes import Classes
 from pktjax.estimators.bkt.trees import Matrices
+from pktjax.features.earlier import Answers
 
 _NEAR_A_BOUND = 1e-3  # EM creeps toward 0, and never lands on it
 _AS_LIKELY, _DIFFERENT = 0.01, 0.05  # two starts' log-likelihoods, and their parameters

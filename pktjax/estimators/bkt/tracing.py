@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from pktjax.arrays.earlier import Answers, answers_of, tie_starts
-from pktjax.arrays.histories import windows_of
 from pktjax.bkt import BKTParams, chance_correct, forward
 from pktjax.bkt.settings import FIRST_ANSWER, PLACES
 from pktjax.estimators.bkt.batch import on_host
 from pktjax.estimators.bkt.classes import Labels, chosen_by_first, classes_of, starts_afresh
 from pktjax.estimators.bkt.fitting import SkillModel
 from pktjax.estimators.bkt.trees import room_for
+from pktjax.features.earlier import Answers, answers_of, tie_starts
+from pktjax.features.windows import windows_of
 
 _AT_ONCE = 2**18  # answers
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.earlier import Answers
-from pktjax.arrays.encoding import round_up
-from pktjax.arrays.segments import first_of_run
 from pktjax.bkt.expectation import Kinds, Tree
 from pktjax.estimators.bkt.classes import Classes
+from pktjax.features.earlier import Answers
+from pktjax.features.encoding import round_up
+from pktjax.features.segments import first_of_run
 from pktjax.reading.sorting import sort_order
 
 _DEEPEST_SHARED = 64  # each level is a turn of a Python loop, and few sequences agree for longer

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import NONE, UNKNOWN, Attempts
-from pktjax.arrays.encoding import encode, item_ids
-from pktjax.arrays.features import Features, build_features
-from pktjax.arrays.histories import lay_out
 from pktjax.code import describe_paths
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.trained import FittedNetwork
 from pktjax.estimators.training_log import read_alike
+from pktjax.features.attempts import NONE, UNKNOWN, Attempts
+from pktjax.features.building import Features, build_features
+from pktjax.features.encoding import encode, item_ids
+from pktjax.features.windows import lay_out
 from pktjax.models.dkt import ECKT, CodeDKT
 from pktjax.reading import Data
 from pktjax.tables import marked

@@ -12,7 +12,7 @@ from scipy.special import expit
 from pktjax.bkt import CONDITIONS, BKTParams, predict_after_steps
 from pktjax.estimators.bkt import SkillModel, trace
 from pktjax.estimators.bkt.batch import on_host
-from pktjax.step_study.cohort import Cohort
+from pktjax.evaluation.step_study.cohort import Cohort
 
 
 def episode_states(cohort: Cohort, fold: np.ndarray, fitted: Sequence[SkillModel]) -> pd.DataFrame:

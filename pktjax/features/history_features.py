@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from pktjax.arrays.earlier import Earlier
-from pktjax.arrays.features import identities
+from pktjax.features.building import identities
+from pktjax.features.earlier import Earlier
 
 _RATES = (0.3, 0.6, 0.8, 0.9, 0.96, 0.99)  # of the moving averages
 _PSEUDO_COUNTS = 5  # answers at its parent's share that each share is shrunk with

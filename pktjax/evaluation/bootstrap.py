@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
-from pktjax.uncertainty.measures import METRICS, Answers, answers_of, summarise
+from pktjax.evaluation.measures import METRICS, Answers, answers_of, summarise
 
 REPLICATES, SEED = 2000, 42
 ALPHA = 0.05

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pktjax.drafts import drafts_of
+from pktjax.writing.drafts import drafts_of
 
 CHECKSUMS = "pktjax_wrote"  # a record's entry
 FIGURE_MARK = "Written by pktjax"  # in the metadata of a figure that has no record

@@ -1,12 +1,34 @@
-"""Cuts a batch out of a data set, on the device, with no padding between histories."""
+"""What a sweep's trainings share, and how a batch is cut out of it on the device."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from pktjax.arrays.attempts import FITTED, NONE, Array, Attempts, locate_rows
-from pktjax.arrays.dataset import Dataset
+from pktjax.features.attempts import FITTED, NONE, Array, Attempts, locate_rows
+
+
+class Dataset(NamedTuple):
+    """Axes as in `Attempts`, and `F` folds."""
+
+    attempts: Attempts  # the fields in `FITTED` have F as a first axis
+    starts: Array  # [B] int32, each history's first row
+    # Each row's share of its student's loss, or 1. It is 0 for a row that is only context, and for
+    # an item that the fold's training students never attempted.
+    weight: Array  # [F, N] float32
+
+    def of_fold(self, fold: int) -> Attempts:
+        fitted = {x: getattr(self.attempts, x) for x in FITTED}
+        return self.attempts.replace(
+            **{name: x[fold] for name, x in fitted.items() if x is not None}
+        )
+
+
+class Plan(NamedTuple):
+    """The histories in every batch of one training, padded with NONE."""
+
+    training: Array  # [epochs, batches, B] int32
+    validation: Array  # [batches, B] int32
 
 
 class Capacity(NamedTuple):

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import NONE
-from pktjax.arrays.batches import Capacities, Capacity
-from pktjax.arrays.dataset import Dataset, Plan
-from pktjax.arrays.encoding import encode, item_ids, round_up, sizes_for
-from pktjax.arrays.features import Features
-from pktjax.arrays.histories import Histories, lay_out
-from pktjax.arrays.segments import spread
-from pktjax.arrays.vocabulary import Vocabulary, fit_vocabulary, incidence
+from pktjax.features.attempts import NONE
+from pktjax.features.batches import Capacities, Capacity, Dataset, Plan
+from pktjax.features.building import Features
+from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
+from pktjax.features.segments import spread
+from pktjax.features.vocabulary import Vocabulary, fit_vocabulary, incidence
+from pktjax.features.windows import Histories, lay_out
 
 _ROWS_WORTH_A_COMPILATION = 2048
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pktjax.arrays.attempts import NONE, RESERVED_IDS, UNKNOWN
-from pktjax.arrays.features import CODE_ROW, PROBLEM, Features
+from pktjax.features.attempts import NONE, RESERVED_IDS, UNKNOWN
+from pktjax.features.building import CODE_ROW, PROBLEM, Features
 
 
 class Vocabulary(NamedTuple):

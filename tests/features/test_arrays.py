@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pktjax
-from pktjax.arrays.attempts import NONE, UNKNOWN
-from pktjax.arrays.features import CODE_ROW, build_features
-from pktjax.arrays.histories import lay_out
-from pktjax.arrays.knowledge import code_sha256, match_vectors, open_vectors
-from pktjax.arrays.planning import capacities_for, prepare
 from pktjax.code import extract_paths
+from pktjax.features.attempts import NONE, UNKNOWN
+from pktjax.features.building import CODE_ROW, build_features
+from pktjax.features.knowledge import code_sha256, match_vectors, open_vectors
+from pktjax.features.planning import capacities_for, prepare
+from pktjax.features.windows import lay_out
 from tests.examples import course, folds_of
 
 STUDENTS = [f"s{i}" for i in range(24)]

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.stats import wilcoxon
 
 from pktjax.bkt import CONDITIONS
-from pktjax.uncertainty import METRICS, Draws, calibration, holm, measure, resample, stacked
+from pktjax.evaluation.bootstrap import Draws, holm, resample, stacked
+from pktjax.evaluation.measures import METRICS, calibration, measure
 
 PAIRS = (
     ("length_normalized", "terminal"),

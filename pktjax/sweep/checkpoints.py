@@ -8,18 +8,18 @@ from pathlib import Path
 
 import filelock
 
-from pktjax.drafts import DRAFT_PATTERN, drafting
 from pktjax.errors import InputError, refusing
 from pktjax.progress import Progress
 from pktjax.sweep.keys import KEY_PATTERN, differences, name_in
 from pktjax.sweep.outcomes import DROPPED, Packed, is_whole
+from pktjax.writing.drafts import DRAFT_PATTERN, drafting
 
 FOLDER = "kept-trainings"  # in a command's --out
 _SUFFIXES = (".json", ".safetensors")
 _OURS = re.compile(rf"{KEY_PATTERN}\.((json|safetensors)({DRAFT_PATTERN})?|[0-9a-f]{{32}}\.draft)")
 
 
-class Kept:
+class Checkpoints:
     """A record and the weights of each training. With no folder, nothing is kept."""
 
     def __init__(self, folder: str | os.PathLike[str] | None, progress: Progress) -> None:

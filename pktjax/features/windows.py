@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.segments import first_of_run, spread, strictly_earlier
+from pktjax.features.segments import first_of_run, spread, strictly_earlier
 
 
 class Histories(NamedTuple):

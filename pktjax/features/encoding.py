@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import NONE, RESERVED_IDS, Attempts, Sizes
-from pktjax.arrays.dataset import Dataset
-from pktjax.arrays.features import CODE_ROW, PROBLEM, Features
-from pktjax.arrays.histories import Histories
-from pktjax.arrays.segments import first_of_run
-from pktjax.arrays.vocabulary import Vocabulary, encode_paths, encode_problems
+from pktjax.features.attempts import NONE, RESERVED_IDS, Attempts, Sizes
+from pktjax.features.batches import Dataset
+from pktjax.features.building import CODE_ROW, PROBLEM, Features
+from pktjax.features.segments import first_of_run
+from pktjax.features.vocabulary import Vocabulary, encode_paths, encode_problems
+from pktjax.features.windows import Histories
 
 
 def sizes_for(items: pd.Index, vocabularies: Sequence[Vocabulary]) -> Sizes:

@@ -10,16 +10,16 @@ import pandas as pd
 from pktjax.bkt import CONDITIONS
 from pktjax.estimators import runs
 from pktjax.estimators.bkt import fit_folds
+from pktjax.evaluation.bootstrap import ALPHA, resample
 from pktjax.evaluation.splits import deal_students
 from pktjax.evaluation.statistics import check_bootstrap
+from pktjax.evaluation.step_study import diagnostics, paper, statistics
+from pktjax.evaluation.step_study.cohort import find_cohort
+from pktjax.evaluation.step_study.predicting import episode_states, predict_episodes
 from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
-from pktjax.step_study import diagnostics, paper, statistics
-from pktjax.step_study.cohort import find_cohort
-from pktjax.step_study.predicting import episode_states, predict_episodes
 from pktjax.tables import joined, keyed, marked
-from pktjax.uncertainty import ALPHA, resample
 
 SHRINKAGE = (10, 50, 250)  # imagined trials
 

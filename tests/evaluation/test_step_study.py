@@ -14,8 +14,8 @@ import pktjax
 from pktjax import InputError, read_log
 from pktjax.bkt import CONDITIONS
 from pktjax.cli import app
-from pktjax.step_study import paper
-from pktjax.step_study.cohort import find_cohort
+from pktjax.evaluation.step_study import paper
+from pktjax.evaluation.step_study.cohort import find_cohort
 
 QUICK = {"folds": 4, "replicates": 100}
 

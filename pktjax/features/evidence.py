@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import Evidence
+from pktjax.features.attempts import Evidence
 
 COLUMNS = ("score", "tests", "compile_error", "code", "time")
 PASSES = ("accepted", "success", "pass", "passed", "ok", "correct", "ac", "true", "1")

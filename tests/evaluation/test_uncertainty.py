@@ -6,7 +6,9 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 from experiments.bootstrap_coverage import MODELS, coverage, simulate, true_values
-from pktjax.uncertainty import bootstrap, calibration, holm, measure, resample
+from pktjax.evaluation import bootstrap
+from pktjax.evaluation.bootstrap import holm, resample
+from pktjax.evaluation.measures import calibration, measure
 from tests.predictions import predictions
 
 TABLE = simulate(150, np.random.default_rng(0)).round(2)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pktjax.arrays.segments import first_of_run, spread, strictly_earlier
+from pktjax.features.segments import first_of_run, spread, strictly_earlier
 from pktjax.reading.merging import skills_in
 from pktjax.reading.sorting import sort_order
 

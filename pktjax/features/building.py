@@ -10,12 +10,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.attempts import COLUMN, JOINT_SKILLS, named
-from pktjax.arrays.evidence import COLUMNS, PASSES, evidence_of, verdicts_in
-from pktjax.arrays.knowledge import OpenedVectors, Vectors, match_vectors, open_vectors
-from pktjax.arrays.submissions import read_code
 from pktjax.code import CodePaths, PathSettings
 from pktjax.errors import InputError
+from pktjax.features.attempts import COLUMN, JOINT_SKILLS, named
+from pktjax.features.evidence import COLUMNS, PASSES, evidence_of, verdicts_in
+from pktjax.features.knowledge import OpenedVectors, Vectors, match_vectors, open_vectors
+from pktjax.features.submissions import read_code
 from pktjax.reading import Log
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
 from pktjax.reading.numbers import parse_numbers, value_text

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.arrays.earlier import answers_of, tie_starts
-from pktjax.arrays.evidence import PASSES, verdicts_in
 from pktjax.errors import InputError
+from pktjax.features.earlier import answers_of, tie_starts
+from pktjax.features.evidence import PASSES, verdicts_in
 from pktjax.reading import NO_SKILL, Log
 from pktjax.reading.merging import SKILL_SEPARATOR
 
