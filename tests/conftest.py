@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from experiments.pykt_models import ABSENT, has_pykt, import_pykt
+
 
 def pytest_configure(config):
     """Sets JAX up through the environment, which the tests' own subprocesses inherit."""
@@ -29,3 +31,11 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("PKTJAX_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def pykt():
+    """Imports a file of pyKT's models by its name, as in `pykt("akt").AKT`."""
+    if not has_pykt():
+        pytest.skip(ABSENT)
+    return import_pykt
