@@ -4,15 +4,20 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from typer import Option
 
 from pktjax.cli.startup import run_script
-from pktjax.evaluation.bootstrap import resample_means, stacked
+from pktjax.estimators.runs import Seeds
+from pktjax.evaluation.bootstrap import Draws, resample_means, stacked
+from pktjax.evaluation.measures import measure
+from pktjax.evaluation.splits import Protocol, ProtocolName
+from pktjax.reading import Log
 from pktjax.report.console import show_table
 
 MODELS = ("one", "other")
+EASES = np.random.default_rng(0).normal(size=30)
 
 
 def simulate(students: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -26,9 +31,10 @@ def simulate(students: int, rng: np.random.Generator) -> pd.DataFrame:
     student = np.arange(students).repeat(np.ceil(lengths).astype(int))
     ease = rng.normal(size=len(student))
     correct = rng.random(len(student)) < expit(ability[student] + ease)
-    table = pd.DataFrame({"student": student, "correct": correct})
+    table = pd.DataFrame({"student": student, "correct": correct, "ability": ability[student]})
     for model, sight in zip(MODELS, (0.7, 0.55), strict=True):
         judged = sight * ability + rng.normal(0, 0.4, students)
+        table[f"{model}_sees"] = judged[student]
         table[model] = expit(judged[student] + 0.7 * ease + rng.normal(0, 0.4, len(student)))
     return table
 
@@ -57,10 +63,57 @@ def coverage(
         table = stacked(table.assign(student=table.index) if rows else table, MODELS)
         table["fold"] = table["student"] % folds
         draws = resample_means(table, "predictor", ["fold"], 200 if rows else 500, trial)
-        intervals = {x: draws.interval(x, "one") for x in ("auc", "log_loss", "brier")}
-        intervals["difference"] = draws.difference("auc", *MODELS)
-        held.append({x: intervals[x].low <= truth[x] <= intervals[x].high for x in truth})
+        held.append(holds(truth, draws))
     return pd.DataFrame(held).mean()
+
+
+def simulate_course(students: int, rng: np.random.Generator) -> pd.DataFrame:
+    """`simulate` with thirty problems, whose eases the models must learn, over 100 days."""
+    table = simulate(students, rng)
+    problem = rng.integers(len(EASES), size=len(table))
+    chance = expit(table["ability"] + EASES[problem])
+    days = pd.Series(rng.integers(100, size=len(table)))
+    order = days.iloc[np.lexsort([days, table["student"]])].to_numpy()
+    correct = rng.random(len(table)) < chance
+    return table.assign(problem=problem, order=order, correct=correct, row=table.index)
+
+
+def protocol_coverage(name: ProtocolName, students: int, trials: int) -> pd.Series:
+    """Models are fitted under the protocol. The truth is their score on a simulated population."""
+    rng, held = np.random.default_rng([2, students]), []
+    split_at = 70 if name == "time" else None
+    population = simulate_course(10_000, rng).query(f"order >= {split_at or 0}")
+    for trial in range(trials):
+        course, tested, truths = simulate_course(students, rng), [], []
+        log, protocol = (
+            Log(course, "simulated", len(course)),
+            Protocol(name, Seeds(), None, split_at),
+        )
+        for number, fold in enumerate(protocol.split(log, "a", course).folds):
+            seen = course[fold.train]
+            right, tries = (
+                np.bincount(seen["problem"], x, len(EASES)) for x in (seen["correct"], None)
+            )
+            ease = logit((right + 1) / (tries + 2))
+            own, every = (
+                x.assign(**{m: expit(x[f"{m}_sees"] + ease[x["problem"]]) for m in MODELS})
+                for x in (course[fold.test], population)
+            )
+            tested.append(stacked(own, MODELS).assign(fold=number))
+            truths.append(measure(stacked(every, MODELS), ["predictor"]))
+        one, other = pd.concat(truths).groupby("predictor").mean().loc[[*MODELS]].to_dict("records")
+        truth = {x: one[x] for x in ("auc", "log_loss", "brier")}
+        truth["difference"] = one["auc"] - other["auc"]
+        held.append(
+            holds(truth, resample_means(pd.concat(tested), "predictor", ["fold"], 500, trial))
+        )
+    return pd.DataFrame(held).mean()
+
+
+def holds(truth: dict[str, float], draws: Draws) -> dict[str, bool]:
+    intervals = {x: draws.interval(x, "one") for x in ("auc", "log_loss", "brier")}
+    intervals["difference"] = draws.difference("auc", *MODELS)
+    return {x: intervals[x].low <= truth[x] <= intervals[x].high for x in truth}
 
 
 def command(trials: Annotated[int, Option(help="For each number of students.")] = 2000) -> None:
@@ -73,6 +126,12 @@ def command(trials: Annotated[int, Option(help="For each number of students.")] 
         for unit, size, folds in cases
     ]
     show_table("Coverage of the 95% intervals [simulated data]", pd.DataFrame(rows))
+    rows = [
+        {"protocol": name, "students": size} | dict(protocol_coverage(name, size, trials // 2))
+        for name in ("all-students", "time")
+        for size in (35, 87)
+    ]
+    show_table("The same under a protocol [simulated data]", pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import pandas as pd
 from pktjax.errors import InputError
 from pktjax.reading import Options
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
+from pktjax.reading.names import split_skills
 from pktjax.reading.ordering import order_within_ties
 from pktjax.reading.table import cell_text, plain
 
@@ -127,10 +128,8 @@ def _as_the_log_was_read(cells: dict[str, Any], options: Options) -> dict[str, A
         cells["score"] = (_number(cells, "score") or 0) / full_mark
     if "correct" not in cells and full_mark and cells.get("score") is not None:
         cells["correct"] = cells["score"] == 1
-    if options.skill_separator not in (None, "none") and isinstance(cells.get("skill"), str):
-        cells["skill"] = (
-            cells["skill"].strip("[]").replace(options.skill_separator, SKILL_SEPARATOR)
-        )
+    if options.skill_separator and isinstance(cells.get("skill"), str):
+        cells["skill"] = split_skills(cells["skill"], options.skill_separator)
     if options.time_unit and isinstance(cells.get("time"), Real):
         seconds = cells["time"] / (1000 if options.time_unit == "ms" else 1)
         cells["time"] = datetime.fromtimestamp(seconds, UTC)

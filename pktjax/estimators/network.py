@@ -78,7 +78,7 @@ class Network(Estimator):
 
     @property
     def grid(self) -> Mapping[str, Sequence[Any]]:
-        return getattr(unwrapped(self.network), "grid", {"learning_rate": (LEARNING_RATE, 8e-3)})
+        return self._stated("grid", {"learning_rate": (LEARNING_RATE, 8e-3)})
 
     def hyperparameters(self) -> dict[str, Any]:
         return self._training() | _named(self._chosen()) | hyperparameters_of(self.network)
@@ -164,7 +164,11 @@ class Network(Estimator):
         return Result(job, fitted, outcome.best_score, figures, curve, outcome.key)
 
     def _chosen(self) -> dict[str, Any]:
-        return dict(getattr(unwrapped(self.network), "training", {})) | dict(self.given)
+        return self._stated("training", {}) | dict(self.given)
+
+    def _stated(self, name: str, usual: dict[str, Any]) -> dict[str, Any]:
+        stated = getattr(unwrapped(self.network), name, None)
+        return dict(stated) if isinstance(stated, Mapping) else usual  # or a field of that name
 
     def _optimizer(self) -> AnyOptimizer:
         return _optimizer_named(self._chosen().get("optimizer", optax.adam))
