@@ -7,14 +7,9 @@ import atexit
 import gc
 
 from pktjax.cli.audit import audit
+from pktjax.cli.commands import demo, evaluate, fit, inspect, predict, steps
 from pktjax.cli.compare import compare
-from pktjax.cli.demo import demo
-from pktjax.cli.evaluate import evaluate
-from pktjax.cli.fit import fit
-from pktjax.cli.inspect import inspect
-from pktjax.cli.predict import predict
 from pktjax.cli.startup import new_app, run_app
-from pktjax.cli.steps import steps
 from pktjax.cli.vectors import vectors
 
 app = new_app(help="Causal knowledge tracing in JAX.", no_args_is_help=True)

@@ -1,0 +1,225 @@
+"""The commands that only check their outputs, call one function, save and print."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import pktjax
+from pktjax.cli.options import (
+    MODEL_HELP,
+    Assignments,
+    Data,
+    Overwrite,
+    Reading,
+    Training,
+    Vectors,
+    column_map,
+    with_groups,
+)
+from pktjax.cli.startup import set_up_jax
+from pktjax.errors import InputError
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="Also write the results here.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare DKT and Code-DKT on a small simulated course."""
+    from pktjax.report import console, results
+    from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
+
+    files.check_writable(results.comparison_files(out) if out else (), overwrite)
+    set_up_jax()
+    with showing_progress() as progress:
+        comparison = pktjax.demo(progress=progress)
+    if out:
+        results.save_comparison(comparison, out, overwrite=overwrite)
+    console.show_comparison(comparison)
+
+
+@with_groups
+def inspect(data: Data, reading: Reading) -> None:
+    """Show what was read from a log, what was set aside, and the shape of each assignment."""
+    from pktjax.report import console
+
+    log = reading.read(data)
+    inspection = pktjax.inspect(log)
+    remarks = console.remarks({"simulated": log.simulated, "flaws": log.flaws})
+    console.show_table(f"{log.name}: {log.layout}{remarks}", inspection.rows)
+    console.show_table("Assignments", inspection.assignments)
+    for note in log.notes:
+        print(f"\n{console.printable(note)}")
+
+
+@with_groups
+def fit(
+    data: Data,
+    reading: Reading,
+    training: Training,
+    model: Annotated[str, Option(help=MODEL_HELP)],
+    out: Annotated[Path, Option(metavar="MODEL", help="The folder for the model.")],
+    epochs: Annotated[
+        int | None, Option(help="Train exactly this long, on every student, with no early stop.")
+    ] = None,
+    forget: Annotated[bool, Option("--forget", help="Let BKT forget.")] = False,
+    settings: Annotated[
+        Path | None, Option(metavar="DIR", help="Use the winning settings of this comparison.")
+    ] = None,
+    learning_rate: Annotated[float | None, Option(show_default="0.002")] = None,
+    dropout: Annotated[float | None, Option(show_default="0.2")] = None,
+    batch_size: Annotated[int | None, Option(show_default="16")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train one model for each assignment, and save them together."""
+    import pandas as pd
+
+    from pktjax.estimators.registry import variant_of
+    from pktjax.estimators.saving import check_savable
+    from pktjax.report import console
+    from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
+
+    files.check_writable(files.model_files(out), overwrite, data)
+    tuned = files.read_settings(settings) if settings else None
+    set_up_jax()
+    check_savable(variant_of(model).estimator)
+    with showing_progress() as progress:
+        fitted = pktjax.fit(
+            data,
+            model,
+            epochs=epochs,
+            forget=forget,
+            tuned=tuned,
+            learning_rate=learning_rate,
+            dropout=dropout,
+            batch_size=batch_size,
+            progress=progress,
+            reading=reading.keywords(),
+            **training.arguments(pktjax.Seeds()),
+        )
+    pktjax.save_model(fitted, out, overwrite=overwrite)
+    shown = [
+        "assignment",
+        "training_students",
+        "skills",
+        "validation_auc",
+        "best_epoch",
+        "learning_rate",
+    ]
+    title = f"Saved {fitted.name} in {out}{console.remarks(fitted.run)}"
+    console.show_table(title, pd.DataFrame(fitted.run["trainings"]).filter(shown))
+
+
+@with_groups
+def predict(
+    saved: Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")],
+    data: Data,
+    reading: Reading,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The file for the predictions.")],
+    assignment: Assignments = None,
+    vectors: Vectors = None,
+    model: Annotated[str | None, Option(help="module:name, if MODEL holds your own.")] = None,
+    allow_unseen: Annotated[
+        bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict every attempt from that student's earlier attempts alone."""
+    from pktjax.report import console, results
+    from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
+
+    files.check_writable(results.prediction_files(out), overwrite, data, vectors)
+    set_up_jax()
+    fitted = pktjax.load_model(saved, model)
+    with showing_progress() as progress:
+        predictions = pktjax.predict(
+            fitted,
+            data,
+            assignments=assignment,
+            vectors=vectors,
+            allow_unseen=allow_unseen,
+            progress=progress,
+            reading=reading.keywords(),
+        )
+    results.save_predictions(predictions, out, overwrite=overwrite)
+    count, remarks = len(predictions.table), console.remarks(predictions.run)
+    print(console.printable(f"Wrote {count:,} predictions to {out}{remarks}"))
+
+
+def evaluate(
+    predictions: Annotated[
+        list[Path],
+        Argument(
+            metavar="PREDICTIONS.csv...",
+            help="Tables with student, correct and p_correct. Each holds one model, or has a "
+            "column `model`.",
+        ),
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the tables and the report here.")
+    ] = None,
+    name: Annotated[
+        list[str] | None, Option(help="The name of each file's model, in order. Repeatable.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=YOURS", help="A column's name, as in p_correct=pred. Repeatable."),
+    ] = None,
+    encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None,
+    replicates: Annotated[int, Option(help="Of the bootstrap.")] = 2000,
+    seed: Annotated[int, Option(help="Draws the bootstrap.")] = 42,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score and compare any tool's predictions, with intervals over students."""
+    from pktjax.report import console, results
+    from pktjax.writing import files
+
+    if name and not len(name) == len(set(name)) == len(predictions):
+        raise InputError(f"Give a different --name for each of the {len(predictions)} files.")
+    columns = column_map(column, "p_correct=pred")
+    files.check_writable(results.evaluation_files(out) if out else (), overwrite, *predictions)
+    evaluation = pktjax.evaluate(
+        dict(zip(name, predictions, strict=True)) if name else predictions,
+        columns=columns,
+        encoding=encoding,
+        replicates=replicates,
+        seed=seed,
+    )
+    if out:
+        results.save_evaluation(evaluation, out, overwrite=overwrite)
+    console.show_evaluation(evaluation)
+
+
+@with_groups
+def steps(
+    data: Data,
+    reading: Reading,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the tables and figures.")],
+    assignment: Assignments = None,
+    folds: Annotated[int, Option(help="Of learners.")] = 10,
+    seed: Annotated[int, Option(help="Deals the folds and draws the bootstrap.")] = 42,
+    replicates: Annotated[int, Option(help="Of the bootstrap.")] = 3000,
+    overwrite: Overwrite = False,
+) -> None:
+    """Test whether scaffold answers, or a program's test verdicts, help BKT predict."""
+    from pktjax.report import console, results
+    from pktjax.report.progress import showing_progress
+    from pktjax.writing import files
+
+    files.check_writable(results.study_files(out), overwrite, data)
+    log = reading.read(data)
+    set_up_jax()
+    with showing_progress() as progress:
+        study = pktjax.steps(
+            log,
+            assignments=assignment,
+            folds=folds,
+            seed=seed,
+            replicates=replicates,
+            progress=progress,
+        )
+    results.save_study(study, out, overwrite=overwrite)
+    console.show_study(study)
