@@ -1,5 +1,6 @@
-"""What the tables of results share: their keys, and the marks that say how far to trust them."""
+"""What the tables of results share: their keys, their marks of trust, and cells that stay text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,9 @@ import pandas as pd
 
 # The columns that `marked` adds, and the one that says a row was not held out.
 MARKS = ("data", "flaws", "findings", "scored_on")
+
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -67,3 +71,8 @@ class Marks(NamedTuple):
             )
             table = table.assign(flaws=[";".join(sorted(x)) or np.nan for x in of_rows])
         return table
+
+
+def as_cell(text: str) -> str:
+    """Puts an apostrophe before what a spreadsheet would run as a formula. Twice is as once."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.features.segments import spread
 from pktjax.reading import Data, Log, log_of
 from pktjax.reading.table import plain
+from pktjax.sorting import spread
 
 PROBLEM = ("problem", "skill")
 CLOCK = ("time", "order")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pktjax.auditing.subject import Function, as_array
 from pktjax.errors import InputError
-from pktjax.features.segments import first_of_run
+from pktjax.sorting import first_of_run
 
 
 class Padded(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pktjax.code.forest import Forest
+from pktjax.sorting import sort_order
 
 
 class LeafPairs(NamedTuple):
@@ -35,7 +36,7 @@ def find_pairs(forest: Forest) -> LeafPairs:
     # Every way to reach a leaf from a top node, ordered by branch and then by leaf.
     leaf, level = np.nonzero(lineage[1:].T >= 0)
     branch = rank[lineage[level, leaf]]
-    order = _stable_order(branch)
+    order = sort_order(branch)
     leaf, down, branch = leaf[order], level[order] + 1, branch[order]
     branch_ends = np.cumsum(np.bincount(branch, minlength=len(parents)))
 
@@ -60,11 +61,6 @@ def find_pairs(forest: Forest) -> LeafPairs:
     return LeafPairs(lineage, counts, start, leaf[way], climb + 1, down[way])
 
 
-def _stable_order(keys: np.ndarray) -> np.ndarray:
-    """Of keys from 0. Those of a usual block fit in 16 bits, which NumPy sorts by radix."""
-    return np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
-
-
 def _lineage(parents: np.ndarray, height: int) -> np.ndarray:
     # In pre-order, a node's first child comes straight after it.
     levels = [np.flatnonzero(parents[1:] != np.arange(len(parents) - 1))]
@@ -75,7 +71,7 @@ def _lineage(parents: np.ndarray, height: int) -> np.ndarray:
 
 def _sibling_ranks(parents: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Ranks nodes with siblings adjacent; and for each rank, its last sibling within `width`."""
-    order = _stable_order(parents + 1)
+    order = sort_order(parents)
     positions = np.arange(len(order))
     rank = np.empty_like(order)
     rank[order] = positions

@@ -13,10 +13,11 @@ from pktjax.estimators.interface import Fitted, predict_rows
 from pktjax.estimators.training_log import read_alike, was_trained_on
 from pktjax.features.building import Features, build_features
 from pktjax.features.knowledge import Vectors
-from pktjax.features.segments import spread, strictly_earlier
+from pktjax.features.segments import strictly_earlier
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
+from pktjax.sorting import spread
 from pktjax.tables import marked
 
 _NEARLY_ALL = 0.9

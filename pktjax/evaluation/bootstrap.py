@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
-from pktjax.evaluation.measures import METRICS, Answers, answers_of, summarise
+from pktjax.evaluation.measures import METRICS, PerAnswer, per_answer, summarise
 
 REPLICATES, SEED = 2000, 42
 ALPHA = 0.05
@@ -85,7 +85,7 @@ def resample_means(
         by: The column that names the predictor.
         over: With ["assignment", "fold"], the mean over assignments of the mean over their folds.
     """
-    answers, keys = answers_of(predictions, [by, *over])
+    answers, keys = per_answer(predictions, [by, *over])
     parts = summarise(answers, keys, predictions["p_correct"])
     student, students = pd.factorize(predictions["student"], sort=True)
     sums = _Sums.of(answers, parts, student, len(students))
@@ -127,7 +127,7 @@ class _Sums(NamedTuple):
     brier: sparse.csr_array
 
     @classmethod
-    def of(cls, x: Answers, parts: pd.DataFrame, student: np.ndarray, students: int) -> "_Sums":
+    def of(cls, x: PerAnswer, parts: pd.DataFrame, student: np.ndarray, students: int) -> "_Sums":
         pair, pairs = pd.factorize(x.group * students + student)
         part, who = np.divmod(pairs, students)
         right, wrong = np.bincount(pair, x.correct), np.bincount(pair, ~x.correct)

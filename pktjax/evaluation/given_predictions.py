@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.cells import as_cell
 from pktjax.errors import InputError
 from pktjax.evaluation.statistics import POOLED_FROM
 from pktjax.evaluation.verdict import listed
 from pktjax.reading.numbers import parse_numbers, value_text, without_zero_decimals
 from pktjax.reading.options import Options
 from pktjax.reading.outcomes import read_flags
-from pktjax.reading.sorting import sort_order
 from pktjax.reading.source import open_source
 from pktjax.reading.table import Table, as_text, on_distinct, plain, shorten
-from pktjax.tables import MARKS
+from pktjax.sorting import sort_order
+from pktjax.tables import MARKS, as_cell
 
 Source = pd.DataFrame | str | os.PathLike[str]
 Sources = Source | Sequence[Source] | Mapping[str, Source]

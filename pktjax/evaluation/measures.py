@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.sorting import changes, sort_order
+
 METRICS = ("auc", "log_loss", "rmse", "brier")
 BINS = 10
 _LEAST_PROBABILITY = 1e-7  # float32 rounds anything nearer to 1 to certainty
 
 
-class Answers(NamedTuple):
+class PerAnswer(NamedTuple):
     """[N] each, for N predictions."""
 
     group: np.ndarray
@@ -23,16 +25,16 @@ class Answers(NamedTuple):
     error: np.ndarray
 
 
-def answers_of(predictions: pd.DataFrame, by: Sequence[str]) -> tuple[Answers, pd.DataFrame]:
+def per_answer(predictions: pd.DataFrame, by: Sequence[str]) -> tuple[PerAnswer, pd.DataFrame]:
     """Also returns each group's keys, in order of appearance."""
     group = np.zeros(len(predictions), np.int64)
     for key in by:
         codes, values = pd.factorize(predictions[key], use_na_sentinel=False)
         group = pd.factorize(group * len(values) + codes)[0]
-    starts = np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+    starts = changes(np.maximum.accumulate(group))
     correct, p = predictions["correct"].to_numpy(bool), predictions["p_correct"].to_numpy(float)
     loss = -np.log(np.where(correct, p, 1 - p).clip(_LEAST_PROBABILITY, 1))
-    answers = Answers(group, correct, _placements(group, correct, p), loss, p - correct)
+    answers = PerAnswer(group, correct, _placements(group, correct, p), loss, p - correct)
     return answers, predictions[list(by)].iloc[starts].reset_index(drop=True)
 
 
@@ -44,10 +46,10 @@ def measure(predictions: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
     Args:
         predictions: Has `correct`, `p_correct` and the columns `by`.
     """
-    return summarise(*answers_of(predictions, by), predictions["p_correct"])
+    return summarise(*per_answer(predictions, by), predictions["p_correct"])
 
 
-def summarise(answers: Answers, keys: pd.DataFrame, p_correct: pd.Series) -> pd.DataFrame:
+def summarise(answers: PerAnswer, keys: pd.DataFrame, p_correct: pd.Series) -> pd.DataFrame:
     def total(values: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(answers.group, values, len(keys))
 
@@ -83,11 +85,9 @@ def _bin_of(p_correct: pd.Series) -> np.ndarray:
 def _placements(group: np.ndarray, correct: np.ndarray, p: np.ndarray) -> np.ndarray:
     """Ties count as half."""
     order = np.argsort(p)
-    small = group.astype(np.min_scalar_type(group.max(initial=0)))  # which NumPy sorts by radix
-    order = order[np.argsort(small[order], kind="stable")]
+    order = order[sort_order(group[order])]
     group, correct, p = group[order], correct[order], p[order]
-    opens = np.ones(len(p), bool)
-    opens[1:] = (group[1:] != group[:-1]) | (p[1:] != p[:-1])
+    opens = changes(group, p)
     tie, group_of_tie = np.cumsum(opens) - 1, group[opens]
 
     def share_below(chosen: np.ndarray) -> np.ndarray:

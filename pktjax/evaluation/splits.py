@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from pktjax.cells import as_cell
 from pktjax.errors import InputError, check_seed, refusing
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
@@ -20,6 +19,7 @@ from pktjax.reading import Log
 from pktjax.reading.columns import read_columns
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
+from pktjax.tables import as_cell
 
 ProtocolName = Literal["holdout", "all-students", "time"]
 FOLDS = 5

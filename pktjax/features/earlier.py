@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pktjax.features.segments import first_of_run, spread, strictly_earlier
+from pktjax.features.segments import strictly_earlier
 from pktjax.reading.merging import skills_in
-from pktjax.reading.sorting import sort_order
+from pktjax.sorting import first_of_run, sort_order, spread
 
 
 class Answers(NamedTuple):

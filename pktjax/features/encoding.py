@@ -8,9 +8,9 @@ import pandas as pd
 from pktjax.features.attempts import NONE, RESERVED_IDS, Attempts, Sizes
 from pktjax.features.batches import Dataset
 from pktjax.features.building import CODE_ROW, PROBLEM, Features
-from pktjax.features.segments import first_of_run
 from pktjax.features.vocabulary import Vocabulary, encode_paths, encode_problems
 from pktjax.features.windows import Histories
+from pktjax.sorting import first_of_run
 
 
 def sizes_for(items: pd.Index, vocabularies: Sequence[Vocabulary]) -> Sizes:

@@ -10,9 +10,9 @@ from pktjax.features.attempts import NONE
 from pktjax.features.batches import Capacities, Capacity, Dataset, Plan
 from pktjax.features.building import Features
 from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
-from pktjax.features.segments import spread
 from pktjax.features.vocabulary import Vocabulary, fit_vocabulary, incidence
 from pktjax.features.windows import Histories, lay_out
+from pktjax.sorting import spread
 
 _ROWS_WORTH_A_COMPILATION = 2048
 

@@ -1,13 +1,8 @@
-"""Index arithmetic for groups of adjacent rows, on the host."""
+"""Which rows are strictly earlier than each, on the host."""
 
 import numpy as np
 
-
-def first_of_run(*keys: np.ndarray) -> np.ndarray:
-    """For each row, the first of the adjacent rows that equal it in every key."""
-    place = np.arange(len(keys[0]))
-    changed = np.any([key != np.roll(key, 1) for key in keys], axis=0)
-    return np.maximum.accumulate(np.where(changed, place, 0))
+from pktjax.sorting import first_of_run
 
 
 def strictly_earlier(moment: np.ndarray, *group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,9 +14,3 @@ def strictly_earlier(moment: np.ndarray, *group: np.ndarray) -> tuple[np.ndarray
     """
     start = first_of_run(*group)
     return start, first_of_run(start, moment)
-
-
-def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For groups of these sizes laid end to end: each row's group, and its place in the group."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]

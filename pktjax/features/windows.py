@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.features.segments import first_of_run, spread, strictly_earlier
+from pktjax.features.segments import strictly_earlier
+from pktjax.sorting import first_of_run, spread
 
 
 class Histories(NamedTuple):

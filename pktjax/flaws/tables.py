@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pktjax.features.batches import Dataset
-from pktjax.features.segments import spread
 from pktjax.reading import Log
 from pktjax.reading.checking import ABOUT_ORDER, describe_order
 from pktjax.reading.ordering import arrange, clocks_of, place_unanswered
+from pktjax.sorting import spread
 
 
 def reordered(log: Log, flaws: Collection[str]) -> Log:

@@ -15,9 +15,9 @@ from pktjax.reading.merging import merge_rows
 from pktjax.reading.options import Options
 from pktjax.reading.ordering import arrange, clocks_of, level_incomparable_orders, rank_in_time
 from pktjax.reading.repeats import originals
-from pktjax.reading.sorting import changes, in_a_run, sort_order
 from pktjax.reading.table import Table
 from pktjax.reading.unmapped import refuse_unmapped_order
+from pktjax.sorting import changes, in_a_run, sort_order
 
 ABOUT_ORDER = ("little-history", "no-time", "rows-in-order", "ties-kept")  # findings
 _SAMPLE = 100_000  # rows, of whole students: a pattern that matters shows in so many
@@ -70,7 +70,7 @@ def describe_order(
     hidden = (~new_moment & ~changes(attempts["assignment"].array)).sum() if tied.any() else 0
     if options.rows_in_order or not is_vouched:
         if clocks := clocks_of(attempts):
-            new_clock = np.any([changes(attempts[name].array) for name in clocks], axis=0)
+            new_clock = changes(*(attempts[name].array for name in clocks))
             if separated := (new_moment & ~new_student & ~new_clock).sum():
                 findings["rows-in-order"] = (
                     f"The rows are taken to be oldest first, on the user's word, which puts "

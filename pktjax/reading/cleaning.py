@@ -17,7 +17,6 @@ from pktjax.reading.names import read_names
 from pktjax.reading.numbers import parse_numbers, value_text, without_missing
 from pktjax.reading.options import Options
 from pktjax.reading.outcomes import read_outcomes
-from pktjax.reading.sorting import sort_order
 from pktjax.reading.table import (
     COLUMNS,
     SETTLED,
@@ -30,6 +29,7 @@ from pktjax.reading.table import (
     map_distinct,
 )
 from pktjax.reading.times import parse_times
+from pktjax.sorting import sort_order
 
 _REQUIRED = (("student",), ("problem", "skill"), ("correct", "score"))
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pktjax.reading.log import Log
 from pktjax.reading.ordering import rank_in_time
-from pktjax.reading.sorting import changes, in_a_run, sort_order
+from pktjax.sorting import changes, in_a_run, sort_order
 
 
 class Inspection(NamedTuple):
@@ -33,7 +33,7 @@ def inspect(log: Log) -> Inspection:
     out_of_order, tied = np.empty((2, len(attempts)), bool)
     listed = pd.Series(rank[in_file])
     out_of_order[in_file] = listed < listed.groupby(history[in_file]).cummax()
-    tied[in_time] = in_a_run(changes(history[in_time]) | changes(moment[in_time]))
+    tied[in_time] = in_a_run(changes(history[in_time], moment[in_time]))
     with_code = attempts["code"].str.strip().ne("") if "code" in attempts else False
     counted = {"out_of_order": out_of_order, "tied": tied, "with_code": with_code}
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pktjax.reading.sorting import first_alike
 from pktjax.reading.table import Table
+from pktjax.sorting import first_alike
 
 SKILL_SEPARATOR = "~~"
 _RARE = 0.01  # share of rows

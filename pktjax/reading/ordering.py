@@ -5,8 +5,8 @@ import pandas as pd
 
 from pktjax.reading.merging import as_problem
 from pktjax.reading.options import Options
-from pktjax.reading.sorting import changes, count_alike, first_alike, in_a_run, sort_order
 from pktjax.reading.table import ORDER_SCOPE, SETTLED, as_text, map_distinct
+from pktjax.sorting import changes, count_alike, first_alike, in_a_run, sort_order
 
 _ASKED = ("assignment", "problem", "skill")
 _ANSWERED = ("correct", "score", "tests", "code")
@@ -19,7 +19,7 @@ def arrange(attempts: pd.DataFrame, options: Options) -> pd.DataFrame:
     sequence = sort_order(student, *keys)
     student = student[sequence]
     new_student = changes(student)
-    new_moment = np.any([new_student, *(changes(key[sequence]) for key in keys)], axis=0)
+    new_moment = changes(student, *(key[sequence] for key in keys))
     moment = np.cumsum(new_moment)
     attempts = attempts.drop(columns=SETTLED, errors="ignore")
     if (tied := in_a_run(new_moment)).any():
@@ -39,7 +39,7 @@ def order_within_ties(attempts: pd.DataFrame, tie: np.ndarray) -> np.ndarray:
     attempts = attempts.assign(skill=map_distinct(attempts["skill"], as_problem))
     keys = [tie, *(_ranks(values) for _, values in attempts.filter(_ASKED).items())]
     sequence = sort_order(*keys)
-    new_problem = np.any([changes(key[sequence]) for key in keys], axis=0)
+    new_problem = changes(*(key[sequence] for key in keys))
     if (again := in_a_run(new_problem)).any():
         rows, group = attempts.take(sequence[again]), np.cumsum(new_problem)[again]
         others = sorted(set(rows.columns) - {*_ASKED, *_ANSWERED, "student", "row", "moment"})
@@ -83,7 +83,7 @@ def rank_in_time(attempts: pd.DataFrame) -> np.ndarray:
         return keys[0]
     sequence = sort_order(*keys)
     rank = np.empty_like(sequence)
-    rank[sequence] = np.cumsum(changes(keys[0][sequence]) | changes(keys[1][sequence]))
+    rank[sequence] = np.cumsum(changes(*(key[sequence] for key in keys)))
     return rank
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.reading.ordering import clocks_of
-from pktjax.reading.sorting import count_alike, first_alike, first_of_run, sort_order
+from pktjax.sorting import count_alike, first_alike, first_of_run, sort_order
 
 _AGREE = 0.95  # share of the pairs whose first is right, and of those whose first is wrong
 _PAIRS = 5  # right, and as many wrong

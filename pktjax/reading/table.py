@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from pktjax.errors import InputError
-from pktjax.reading.sorting import changes
+from pktjax.sorting import changes
 
 COLUMNS = (
     *("student", "assignment", "problem", "skill", "correct", "time", "order"),

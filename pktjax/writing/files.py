@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from pktjax.cells import as_cell
 from pktjax.errors import InputError, refusing
+from pktjax.tables import as_cell
 from pktjax.writing.drafts import drafting, remove_abandoned_drafts
 from pktjax.writing.ownership import (
     CHECKSUMS,

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pktjax.auditing.material import ANSWER, extras_of, invent, largest_assignment
-from pktjax.features.segments import spread
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 from pktjax.reading.ordering import rank_in_time
+from pktjax.sorting import spread
 
 _LENGTHS = 8, 65
 

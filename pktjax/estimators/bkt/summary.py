@@ -9,6 +9,7 @@ from pktjax.bkt.settings import PLACES
 from pktjax.estimators.bkt.classes import Classes
 from pktjax.estimators.bkt.trees import Matrices
 from pktjax.features.earlier import Answers
+from pktjax.sorting import changes
 
 _NEAR_A_BOUND = 1e-3  # EM creeps toward 0, and never lands on it
 _AS_LIKELY, _DIFFERENT = 0.01, 0.05  # two starts' log-likelihoods, and their parameters
@@ -30,16 +31,14 @@ class Summary:
     ) -> None:
         self._names, self._classes, self._matrices = answers.skills, classes, matrices
         self._low, self._high, self._pseudo_counts = low, high, pseudo_counts
-        self._family_starts = np.flatnonzero(
-            np.diff(matrices.skill * 3 + matrices.family, prepend=-1)
-        )
+        self._family_starts = np.flatnonzero(changes(matrices.skill, matrices.family))
 
         firsts = np.flatnonzero(answers.position == 0)
         length, right = (
             np.add.reduceat(x, firsts, axis=1, dtype=np.int32)
             for x in (training, training & answers.correct)
         )
-        skills = np.flatnonzero(np.diff(answers.skill[firsts], prepend=-1))
+        skills = np.flatnonzero(changes(answers.skill[firsts]))
         self._students, self._answers, self._right = (
             np.add.reduceat(x, skills, axis=1, dtype=np.int64) for x in (length > 0, length, right)
         )

@@ -13,8 +13,7 @@ from pktjax.bkt.expectation import Kinds, Tree
 from pktjax.estimators.bkt.classes import Classes
 from pktjax.features.earlier import Answers
 from pktjax.features.encoding import round_up
-from pktjax.features.segments import first_of_run
-from pktjax.reading.sorting import sort_order
+from pktjax.sorting import first_of_run, sort_order
 
 _DEEPEST_SHARED = 64  # each level is a turn of a Python loop, and few sequences agree for longer
 _LEAST_ROOM = 2048

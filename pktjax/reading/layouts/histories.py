@@ -12,6 +12,7 @@ from pktjax.errors import InputError
 from pktjax.reading.merging import SKILL_SEPARATOR
 from pktjax.reading.options import Options
 from pktjax.reading.table import Table, on_distinct
+from pktjax.sorting import spread
 
 
 class Histories(NamedTuple):
@@ -33,8 +34,7 @@ def one_row_per_answer(histories: Histories) -> tuple[Table, np.ndarray]:
             "again. Join the pieces of each student's history, oldest first."
         )
     lengths = lists["correct"].str.count(",").to_numpy() + 1
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    order = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    owner, order = spread(lengths)
 
     def table_of(column: str) -> Table:
         texts = lists[column]

@@ -16,9 +16,9 @@ from pktjax.reading.delimited import as_utf8, split_header
 from pktjax.reading.layouts.histories import Histories, one_row_per_answer, read_as_pykt
 from pktjax.reading.layouts.own import name_columns
 from pktjax.reading.records import header_rank
-from pktjax.reading.sorting import changes
 from pktjax.reading.source import Source
 from pktjax.reading.table import Table, plain, shorten
+from pktjax.sorting import changes
 
 _COMMAS = str.maketrans(";\t", ",,")
 _LENGTH, _ID = r" *(?P<length>[0-9]{1,18})", r"(?P<id>[^,]+)"
@@ -177,7 +177,7 @@ def _numbered(lists: dict[str, pd.Series]) -> pd.Series:
 def _number_answers(table: Table, owner: np.ndarray) -> pd.Series:
     """Neighbours with one problem and outcome are one answer, until a skill recurs: a retry."""
     problem, correct = (pd.factorize(table.text(column))[0] for column in ("problem", "correct"))
-    run = np.cumsum(changes(owner) | changes(problem) | changes(correct))
+    run = np.cumsum(changes(owner, problem, correct))
     retry = table.cells.groupby([run, table.text("skill")]).cumcount()
     answer = table.cells.groupby([run, retry]).ngroup()
     return answer - answer.groupby(owner).transform("min")

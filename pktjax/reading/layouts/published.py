@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.cells import as_cell
 from pktjax.errors import InputError
 from pktjax.reading.columns import named_columns
 from pktjax.reading.formats import find_tables
@@ -22,6 +21,7 @@ from pktjax.reading.numbers import without_zero_decimals
 from pktjax.reading.options import Options
 from pktjax.reading.source import Source, open_source
 from pktjax.reading.table import COLUMNS, Table, composed, constant, on_distinct, plain
+from pktjax.tables import as_cell
 
 Input = str | os.PathLike[str] | pd.DataFrame
 

@@ -1,7 +1,11 @@
 """Sorts and groups millions of rows as integers, which is many times faster than as text."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from pandas.api.extensions import ExtensionArray
+
+if TYPE_CHECKING:
+    from pandas.api.extensions import ExtensionArray
 
 
 def sort_order(*keys: np.ndarray) -> np.ndarray:
@@ -24,10 +28,12 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
     return inner[sort_order(keys[0][inner])]
 
 
-def changes(values: np.ndarray | ExtensionArray) -> np.ndarray:
-    """True where a run of equal values starts."""
-    starts = np.ones(len(values), bool)
-    starts[1:] = values[1:] != values[:-1]
+def changes(*keys: "np.ndarray | ExtensionArray") -> np.ndarray:
+    """True where a run starts of positions that are equal in every key."""
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= np.asarray(key[1:] != key[:-1], bool)
     return starts
 
 
@@ -54,8 +60,13 @@ def count_alike(*keys: np.ndarray) -> np.ndarray:
 
 def first_of_run(*keys: np.ndarray) -> np.ndarray:
     """For each position, the first of the adjacent ones that equal it in every key."""
-    starts = np.any([changes(key) for key in keys], axis=0)
-    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+    return np.maximum.accumulate(np.where(changes(*keys), np.arange(len(keys[0])), 0))
+
+
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For groups of these sizes laid end to end: each row's group, and its place in the group."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
 
 
 def _grouped(keys: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pktjax.reading.sorting import sort_order
+from pktjax.sorting import sort_order
 
 
 # The scales give keys that fit into one integer together, only one by one, and not at all.
