@@ -14,24 +14,17 @@ from pktjax.evaluation.verdict import listed
 from pktjax.reading.numbers import parse_numbers, value_text, without_zero_decimals
 from pktjax.reading.options import Options
 from pktjax.reading.outcomes import read_flags
-from pktjax.reading.source import open_source
+from pktjax.reading.source import Input, open_source
 from pktjax.reading.table import Table, as_text, on_distinct, plain, shorten
 from pktjax.sorting import sort_order
 from pktjax.tables import MARKS, as_cell
 
-Source = pd.DataFrame | str | os.PathLike[str]
-Sources = Source | Sequence[Source] | Mapping[str, Source]
+Sources = Input | Sequence[Input] | Mapping[str, Input]
 
 REQUIRED = ("student", "correct", "p_correct")
 OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt", POOLED_FROM)
-_IDLE = (
-    "unseen",
-    "position",
-    "identified",
-    "skill",
-    "mastery_before",
-    "mastery_after",
-)  # which `compare` writes
+# Columns that `compare` writes, and that no figure needs.
+_IDLE = ("unseen", "position", "identified", "skill", "mastery_before", "mastery_after")
 _NAMES = (POOLED_FROM, "student", "model", "assignment", "fold", "problem", "row")
 _ATTEMPT = ["assignment", "row"]
 
@@ -76,7 +69,7 @@ def read_predictions(sources: Sources, columns: Mapping[str, str], encoding: str
     return Given(joined, found, inputs, notes)
 
 
-def _named(sources: Sources) -> list[tuple[str, Source, bool]]:
+def _named(sources: Sources) -> list[tuple[str, Input, bool]]:
     """Each source's name for a model, and whether the user chose it."""
     if isinstance(sources, Mapping):
         named = [(str(name), source, True) for name, source in sources.items()]
@@ -98,9 +91,7 @@ def _named(sources: Sources) -> list[tuple[str, Source, bool]]:
 
 
 def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
-    mapped = {plain(label) for label in columns.values()}
-    labels = {x: table.find(x) for x in (*REQUIRED, *OPTIONAL, *MARKS) if x not in columns}
-    found = {name: x for name, x in labels.items() if x and plain(x) not in mapped} | dict(columns)
+    found = table.find_columns({x: [x] for x in (*REQUIRED, *OPTIONAL, *MARKS)}, columns)
     for name in REQUIRED:
         if name not in found:
             raise table.missing(repr(name), f"Name yours with --column {name}=YOURS.")

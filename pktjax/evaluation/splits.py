@@ -16,9 +16,9 @@ from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
 from pktjax.features.planning import Fold
 from pktjax.reading import Log
-from pktjax.reading.columns import read_columns
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
+from pktjax.reading.source import read_columns
 from pktjax.tables import as_cell
 
 ProtocolName = Literal["holdout", "all-students", "time"]

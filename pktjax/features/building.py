@@ -18,7 +18,7 @@ from pktjax.features.knowledge import OpenedVectors, Vectors, match_vectors, ope
 from pktjax.features.submissions import read_code
 from pktjax.reading import Log
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
-from pktjax.reading.numbers import parse_numbers, value_text
+from pktjax.reading.numbers import FLAGS, parse_numbers, value_text
 from pktjax.reading.table import Table
 
 HOW_TO_GET_VECTORS = (
@@ -181,7 +181,7 @@ def _numbers(log: Log, table: pd.DataFrame, name: str) -> np.ndarray:
         raise cells.missing(repr(name), "The model reads it.")
     values = own[label]
     if not pd.api.types.is_numeric_dtype(values):
-        text = value_text(cells, label).str.lower().replace({"false": "0", "true": "1"})
+        text = value_text(cells, label).str.lower().replace(FLAGS)
         values = parse_numbers(cells, label, text)
     numbers = values.to_numpy(np.float64, na_value=np.nan)
     cells.refuse(

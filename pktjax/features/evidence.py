@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.features.attempts import Evidence
+from pktjax.reading.numbers import is_true
 
 COLUMNS = ("score", "tests", "compile_error", "code", "time")
 PASSES = ("accepted", "success", "pass", "passed", "ok", "correct", "ac", "true", "1")
@@ -17,7 +18,6 @@ LINE_BUCKETS = 64
 _LAYOUT = re.compile(r"presentation|format|^pe$")
 _CRASH = re.compile(r"limit|timeout|signal|exit|runtime|exception|crash|^(tle|mle|ole|re|rte)$")
 _UNBUILT = re.compile(r"compil|syntax|^ce$")
-_YES = ("1", "1.0", "true", "yes")
 
 
 def verdicts_in(tests: str) -> list[str]:
@@ -42,7 +42,7 @@ def evidence_of(attempts: Mapping[Any, Any], columns: Sequence[str]) -> Evidence
         stated = np.asarray(given["score"], np.float32)
         score = np.where(np.isnan(stated), score, stated)
     if "compile_error" in given:
-        broken = each("compile_error", lambda text: text.strip().lower() in _YES)
+        broken = each("compile_error", is_true)
     else:
         broken = ((tests == 0) | (unbuilt > 0)) & (correct == 0) & ("tests" in given)
     seconds = np.zeros(size, np.int64)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from pktjax.errors import InputError, refusing
 from pktjax.reading import Log
-from pktjax.reading.files import fingerprint
+from pktjax.reading.archives import fingerprint
 
 Vectors = np.ndarray | Mapping[str, np.ndarray] | str | os.PathLike[str]
 Kind = Literal["text", "code"]  # what was embedded: generated descriptions, or the code itself

@@ -1,7 +1,7 @@
 """The check of a log between reading and modelling: its order, its repeats and its ties.
 
 What would silently change a result is refused, naming the options that settle it. What the user
-has settled becomes a finding. Marks are checked as they are read, in `marks`.
+has settled becomes a finding. Marks are checked as they are read, in `outcomes`.
 """
 
 from dataclasses import replace

@@ -114,7 +114,7 @@ def complete(table: Table) -> pd.DataFrame:
     )
     own = ["row", *(column for column in COLUMNS if column in attempts)]
     if has_skills(table) and attempts["skill"].equals(attempts["problem"]):
-        own.insert(own.index("problem"), own.pop(own.index("skill")))  # see `keep_settled`
+        own.insert(own.index("problem"), own.pop(own.index("skill")))  # see `layouts.own`
     own.insert(own.index("correct") + 1, "moment")
     return attempts[[*own, *attempts.columns.drop(own)]]
 

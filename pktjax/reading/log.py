@@ -1,4 +1,4 @@
-"""What reading gives back."""
+"""What reading gives back: the attempts, and the findings that travel with every result."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +9,18 @@ from pktjax.reading.options import Options
 
 NO_SKILL = "(no skill)"  # the skill of the attempts that a tutor has tagged with none
 TRAIN, TEST = "train", "test"  # values of `Log.splits`
+
+# What the check of a log can find, or the user can assert, the most serious first.
+FINDINGS = {
+    "little-history": "Most attempts tie, so the models see little of each student's history.",
+    "repeats-kept": "Rows that look like copies of one answer are kept as attempts. If they are "
+    "copies, every score is too high.",
+    "no-time": "The log has no time or order, so its rows are taken to be oldest first.",
+    "rows-in-order": "The rows are taken to be oldest first, on the user's word.",
+    "repeats-merged": "Rows that look like copies of one answer are merged, on the user's word.",
+    "outcome-chosen": "'correct' and 'score' contradict each other, and the user chose one.",
+    "ties-kept": "Attempts with equal times tie, on the user's word.",
+}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,14 @@ from pktjax.reading.table import Table, as_text, on_distinct
 
 # How R, pandas, databases and spreadsheets write a missing value. As names they are names.
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-")
+FLAGS = dict.fromkeys(["true", "t", "yes", "y"], "1") | dict.fromkeys(
+    ["false", "f", "no", "n"], "0"
+)
+
+
+def is_true(word: str) -> bool:
+    word = word.strip().lower()
+    return FLAGS.get(word, word) in ("1", "1.0")
 
 
 def value_text(table: Table, *names: str) -> pd.Series:

@@ -1,6 +1,5 @@
 """The way from a path or a DataFrame to a `Log`."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -8,20 +7,20 @@ import pandas as pd
 
 from pktjax.reading.checking import check, merge_copies
 from pktjax.reading.cleaning import clean, clean_scaffolds, complete, has_skills
-from pktjax.reading.findings import by_seriousness
 from pktjax.reading.layouts import own
-from pktjax.reading.layouts.published import Input, read_layout, splits_of
-from pktjax.reading.log import Log
+from pktjax.reading.layouts.published import read_layout, splits_of
+from pktjax.reading.log import FINDINGS, Log
 from pktjax.reading.merging import SKILL_SEPARATOR
 from pktjax.reading.options import Options
 from pktjax.reading.ordering import place_unanswered
+from pktjax.reading.source import Input
 from pktjax.reading.unmapped import note_unmapped
 
-Data = Log | pd.DataFrame | str | os.PathLike[str]
+Data = Log | Input
 
 
 def read_log(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Input,
     *,
     test: Input | None = None,
     columns: Mapping[str, str] | None = None,
@@ -73,7 +72,7 @@ def read_log(
         note_unmapped(table)
     scaffolds = clean_scaffolds(table, options)
     attempts, applied = check(table, options)
-    findings = by_seriousness(table.findings)
+    findings = {name: table.findings[name] for name in FINDINGS if name in table.findings}
     if repeats == "merge" and len(unanswered.cells):
         merge_copies(unanswered)
     open_rows = place_unanswered(complete(unanswered), attempts, applied)

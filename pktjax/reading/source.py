@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,12 +12,14 @@ from typing import Any
 import pandas as pd
 
 from pktjax.errors import InputError, refusing
+from pktjax.reading.archives import Folder, Zip
 from pktjax.reading.delimited import Dialect, encoding_of, first_lines, split_header
-from pktjax.reading.files import Folder, Zip
 from pktjax.reading.formats import Content, find_tables, from_frame, is_text, parse_table, unpack
 from pktjax.reading.options import Options
 from pktjax.reading.records import header_rank
-from pktjax.reading.table import Table, as_text, plain
+from pktjax.reading.table import Table, as_text, composed, plain
+
+Input = str | os.PathLike[str] | pd.DataFrame
 
 _JOIN = (
     "If one is the whole log, give its path. If not, the tables must be joined into one, with a "
@@ -31,7 +33,7 @@ class Source:
 
     name: str
     options: Options
-    known_columns: Collection[str]
+    known_columns: Collection[str]  # `plain` names, by which the header is found
     files: Folder | None = None
     file: str | None = None
     frame: pd.DataFrame | None = None
@@ -60,9 +62,8 @@ class Source:
         """The columns of `table`. Of text, no rows are read: the layout has a say in how."""
         if not self.text_file:
             return self.table
-        known = {plain(column) for column in self.known_columns}
         lines = map(split_header, self.first_lines)
-        labels = max(lines, key=lambda cells: header_rank(cells, known), default=[])
+        labels = max(lines, key=lambda cells: header_rank(cells, self.known_columns), default=[])
         return from_frame(self.text_file.name, pd.DataFrame(columns=labels))
 
     @cached_property
@@ -135,8 +136,9 @@ class Source:
 
 @contextmanager
 def open_source(
-    source: str | os.PathLike[str] | pd.DataFrame, options: Options, known_columns: Collection[str]
+    source: Input, options: Options, known_columns: Collection[str]
 ) -> Iterator[Source]:
+    known_columns = set(map(plain, known_columns))
     if isinstance(source, pd.DataFrame):
         frame = source.set_axis(list(map(str, source.columns)), axis=1)
         yield Source("the DataFrame", options, known_columns, frame=frame)
@@ -155,3 +157,17 @@ def open_source(
             yield Source(name, options, known_columns, files)
     else:
         yield Source(name, options, known_columns, Folder(path.parent, path.name), path.name)
+
+
+def read_columns(
+    source: Input, required: Sequence[str], optional: Sequence[str]
+) -> tuple[pd.DataFrame, tuple[dict[str, Any], ...]]:
+    """The named columns as trimmed text, and the source's fingerprint."""
+    with open_source(source, Options(), [*required, *optional]) as opened:
+        return named_columns(opened.table, required, optional), opened.inputs()
+
+
+def named_columns(table: Table, required: Sequence[str], optional: Sequence[str]) -> pd.DataFrame:
+    table.require(*required)
+    names = filter(table.find, [*required, *optional])
+    return pd.DataFrame({name: composed(table.text(name)) for name in names})

@@ -4,7 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -171,6 +171,22 @@ class Table:
         """The error for a column that the table lacks."""
         found = ", ".join(shorten(self.labels.get(str(c), c)) for c in self.cells.columns[:30])
         return InputError(f"{self.name}: no {what} column among {found}. {advice}".strip())
+
+    def require(self, *names: str, advice: str = "") -> None:
+        if missing := [name for name in names if not self.find(name)]:
+            raise self.missing(" or ".join(map(repr, missing)), advice)
+
+    def find_columns(
+        self, usual: Mapping[str, Sequence[str]], column_map: Mapping[str, str]
+    ) -> dict[str, str]:
+        """For `select`: the user's map, and the columns that it leaves under their usual names."""
+        taken = {plain(label) for label in column_map.values()}
+        found = {
+            column: self.find(*(name for name in names if plain(name) not in taken))
+            for column, names in usual.items()
+            if column not in column_map
+        }
+        return {**{column: label for column, label in found.items() if label}, **column_map}
 
     def select(self, columns: Mapping[str, str], *, extras: bool) -> None:
         """Gives columns pktjax's names (`columns` maps those to the file's)."""

@@ -1,15 +1,15 @@
 """Reads the `time` column, as text or as time since 1970, into UTC."""
 
 import re
-from datetime import date, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
-from pktjax.reading.dates import parse_dates
 from pktjax.reading.numbers import parse_numbers, value_text
 from pktjax.reading.options import Options
 from pktjax.reading.table import TIME_ZONE, FaultyRows, Table, column_option
@@ -29,6 +29,14 @@ _OR_A_COUNT = "If the column counts from some start, give --time-unit s or --tim
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100
 _YEARS_1000_TO_9000 = (-354_285, 2_567_655)  # days since 1970
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([+-]?)(\d\d??):?([0-5]\d)?)?", re.IGNORECASE)
+
+_LONGEST_DATE = 100  # characters
+_DATE_WORDS = parser.parserinfo()
+_DATE_FORMATS = {
+    True: ["%d %m %Y", "%d %m %y"],
+    False: ["%m %d %Y", "%m %d %y"],
+    None: ["%y %m %d"],
+}
 
 
 def parse_times(table: Table, options: Options) -> pd.Series:
@@ -172,7 +180,7 @@ def _from_text(
     half = parts["half"].str.lower()
     table.refuse((hour > 23) | (minute > 59) | (second >= 61), "time", _UNREADABLE)
     hour = hour.mask(half.eq("a") & hour.eq(12), 0).mask(half.eq("p") & (hour < 12), hour + 12)
-    days = parse_dates(table, (parts["before"] + parts["after"]).str.strip(), day_first)
+    days = _parse_dates(table, (parts["before"] + parts["after"]).str.strip(), day_first)
     table.refuse(days.isna(), "time", _UNREADABLE)
     clock = ((hour * 3600 + minute * 60 + second) * 1e6).round().astype("int64")
     return days + clock.astype("timedelta64[us]"), parts["zone"].str.strip()
@@ -204,3 +212,63 @@ def find_zone(name: str) -> tzinfo | None:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         return None
+
+
+def _parse_dates(table: Table, text: pd.Series, day_first: bool | None) -> pd.Series:
+    """Midnight of each date, or NaT. The whole column decides if days or months come first."""
+    codes, distinct = pd.factorize(text)  # a log has few distinct days
+
+    def read(first: bool | None) -> pd.Series:
+        days = pd.Series([_parse_date(day, first) for day in distinct], dtype="datetime64[us]")
+        return days.take(codes).set_axis(text.index)
+
+    readings = {first: read(first) for first in _DATE_FORMATS}
+    is_date = pd.concat(readings.values(), axis=1).notna().any(axis=1)
+    best = max(readings.values(), key=pd.Series.count) if day_first is None else readings[day_first]
+    table.refuse(
+        is_date & best.isna(),
+        "time",
+        "has its day and month the other way round from the column's other dates."
+        if day_first is None
+        else f"is not a date when read with {'--day-first' if day_first else '--month-first'}.",
+    )
+    for other in readings.values():
+        if day_first is None and other.count() == best.count():
+            cause = "can be read as more than one date. Give --day-first or --month-first."
+            table.refuse(is_date & (other != best), "time", cause)
+    return best
+
+
+def _parse_date(text: str, day_first: bool | None) -> datetime | None:
+    """`day_first=None` reads a two-digit year first."""
+    if len(text) > _LONGEST_DATE:
+        return None
+    if any(map(_DATE_WORDS.month, re.findall("[A-Za-z]+", text))):
+        return _parse_with_month_name(text)
+    parts = re.findall(r"[^\s./,()-]+", text)
+    numbers = " ".join(
+        p for p in parts if _DATE_WORDS.weekday(p) is None and not _DATE_WORDS.jump(p)
+    )
+    for spelling in [
+        "%Y %m %d",
+        *(["%Y%m%d"] if len(text) == 8 else []),
+        *_DATE_FORMATS[day_first],
+    ]:
+        try:
+            return datetime.strptime(numbers, spelling)
+        except ValueError:
+            continue
+    return None
+
+
+def _parse_with_month_name(text: str) -> datetime | None:
+    try:
+        # dateutil fills in what is missing, which shows as a difference between two defaults.
+        one, other = (
+            parser.parse(text, default=default, ignoretz=True)
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+        )
+    except (ValueError, OverflowError):
+        return None
+    # A clock time here was not recognised as one, and its zone would be lost.
+    return one if one == other and one.time() == time() else None

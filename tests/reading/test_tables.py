@@ -15,7 +15,7 @@ import pytest
 
 from pktjax.errors import InputError
 from pktjax.reading import read_log
-from pktjax.reading.columns import read_columns
+from pktjax.reading.source import read_columns
 from tests.reading.saving import archive, workbook
 
 CLEAN = """\

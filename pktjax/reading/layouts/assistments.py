@@ -113,11 +113,8 @@ def _find_columns(table: Table, names: Names, column_map: Mapping[str, str]) -> 
     wanted = {column: choices for column, choices in names.items() if column not in column_map}
     if "score" in column_map:
         wanted.pop("correct", None)
-    if missing := [choices[0] for choices in wanted.values() if not table.find(*choices)]:
-        raise table.missing(
-            " or ".join(map(repr, missing)),
-            "An ASSISTments log needs each; --column gives other names.",
-        )
+    firsts = [table.find(*choices) or choices[0] for choices in wanted.values()]
+    table.require(*firsts, advice="An ASSISTments log needs each; --column gives other names.")
     optional = {"event_id": names.get("order", []), "time": ["start_time"]}
     wanted |= {column: choices for column, choices in optional.items() if table.find(*choices)}
     return {**{column: find(choices) for column, choices in wanted.items()}, **column_map}

@@ -58,9 +58,8 @@ def read(source: Source) -> Table:
     if table.find(*outcomes) or "score" in column_map:
         del required["correct"]
     names = [name for column in required if column not in column_map for name in required[column]]
-    if missing := [name for name in (*names, *[_TRY] * by_try) if not table.find(name)]:
-        kind = "transaction" if by_try else "student-step"
-        raise table.missing(" or ".join(map(repr, missing)), f"A {kind} export needs them.")
+    kind = "transaction" if by_try else "student-step"
+    table.require(*names, *[_TRY] * by_try, advice=f"A {kind} export needs them.")
     if by_try:
         _keep_first_tries(table)
     _join_skill_columns(table)

@@ -1,8 +1,11 @@
-"""A few lines for each student: three (Piech et al., 2015), three or four (AKT), or six (pyKT)."""
+"""Files that list each student's answers in a line or a cell.
+
+A student has three lines (Piech et al., 2015), three or four (AKT), or six (pyKT).
+"""
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from statistics import fmean
@@ -10,15 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pktjax.errors import InputError
 from pktjax.reading.delimited import as_utf8, split_header
-from pktjax.reading.layouts.histories import Histories, one_row_per_answer, read_as_pykt
 from pktjax.reading.layouts.own import name_columns
+from pktjax.reading.merging import SKILL_SEPARATOR
+from pktjax.reading.options import Options
 from pktjax.reading.records import header_rank
 from pktjax.reading.source import Source
-from pktjax.reading.table import Table, plain, shorten
-from pktjax.sorting import changes
+from pktjax.reading.table import Table, on_distinct, shorten
+from pktjax.sorting import changes, spread
 
 _COMMAS = str.maketrans(";\t", ",,")
 _LENGTH, _ID = r" *(?P<length>[0-9]{1,18})", r"(?P<id>[^,]+)"
@@ -78,12 +84,10 @@ class Lines:
         names = lists.pop("student")
         lists.pop("duration", None)  # tells how the answer went
         table, owner = one_row_per_answer(
-            Histories(
-                name,
-                _numbered(lists) if self is THREE else names,
-                lists,
-                lambda position, column: f"line {students[position][column].number}",
-            )
+            name,
+            _numbered(lists) if self is THREE else names,
+            lists,
+            lambda position, column: f"line {students[position][column].number}",
         )
         table.published = self is not SIX  # pyKT's lists each answer once, so copies are a fault
         if titles:
@@ -138,11 +142,8 @@ SIX = Lines("pyKT's six lines", f"{_ID},{_LENGTH}", "an id and a number of answe
 def _recognise(source: Source) -> tuple[Lines | None, int]:
     """The layout whose rules the file's start keeps best, and how many lines of title it has."""
     lines = [line.text for line in _lines("\n".join(source.first_lines))]
-    known = {plain(column) for column in source.known_columns}
-    if (
-        not lines
-        or max(header_rank(split_header(line[:_HEADER_LENGTH]), known)[0] for line in lines) > 1
-    ):
+    headers = (split_header(line[:_HEADER_LENGTH]) for line in lines)
+    if not lines or any(header_rank(cells, source.known_columns)[0] > 1 for cells in headers):
         return None, 0
     if re.fullmatch(_LENGTH, lines[0]):
         return THREE, 0
@@ -181,3 +182,60 @@ def _number_answers(table: Table, owner: np.ndarray) -> pd.Series:
     retry = table.cells.groupby([run, table.text("skill")]).cumcount()
     answer = table.cells.groupby([run, retry]).ngroup()
     return answer - answer.groupby(owner).transform("min")
+
+
+def one_row_per_answer(
+    name: str,
+    students: pd.Series,
+    lists: Mapping[str, pd.Series],
+    locate: Callable[[int, str], str],
+) -> tuple[Table, np.ndarray]:
+    """The answers in the file's order, and the position of each one's student.
+
+    Args:
+        lists: Each has a text for each student: values between commas, or "" for none.
+        locate: Says where a student's list of a given name is.
+    """
+    if (is_again := students.duplicated()).any():
+        position = int(is_again.argmax())
+        raise InputError(
+            f"{name}, {locate(position, 'student')}: student {students.iloc[position]!r} is listed "
+            "again. Join the pieces of each student's history, oldest first."
+        )
+    lengths = lists["correct"].str.count(",").to_numpy() + 1
+    owner, order = spread(lengths)
+
+    def table_of(column: str) -> Table:
+        texts = lists[column]
+        if (is_absent := texts.eq("")).any():
+            texts = texts.mask(is_absent, pd.Series(["," * (n - 1) for n in lengths], texts.index))
+        if (is_uneven := (counts := texts.str.count(",").to_numpy() + 1) != lengths).any():
+            position = int(is_uneven.argmax())
+            raise InputError(
+                f"{name}, {locate(position, column)}: has {counts[position]:,} values, "
+                f"but the student has {lengths[position]:,} answers."
+            )
+        values = pc.list_flatten(pc.split_pattern(pa.array(texts), ",")).to_pandas()
+        table = Table(
+            name,
+            pd.DataFrame({column: values.astype("str")}),
+            lambda row: f"{locate(owner[row], column)}, cell {order[row] + 1}",
+        )
+        if column in ("problem", "skill"):
+            is_gap = table.text(column).eq("") & ~is_absent.to_numpy()[owner]
+            table.refuse(is_gap, column, f"names no {column}.")
+        return table
+
+    given = [column for column, texts in lists.items() if texts.ne("").any()]
+    table = table_of("correct")
+    others = {column: table_of(column).cells[column] for column in given if column != "correct"}
+    table.cells = table.cells.assign(student=students.array.take(owner), order=order, **others)
+    return table, owner
+
+
+def read_as_pykt(table: Table, options: Options) -> None:
+    """pyKT counts milliseconds, and joins a question's skills with underscores."""
+    table.time_unit = "ms"
+    if {"problem", "skill"} <= {*table.cells} and options.skill_separator is None:
+        skills = table.cells["skill"]
+        table.cells["skill"] = on_distinct(skills, lambda x: x.str.replace("_", SKILL_SEPARATOR))

@@ -1,13 +1,13 @@
 """pktjax's own table, and any other table through a column map."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.settled import keep_settled
+from pktjax.reading.numbers import numbers_in
 from pktjax.reading.source import Source
-from pktjax.reading.table import COLUMNS, Table, plain, shorten
+from pktjax.reading.table import COLUMNS, SETTLED, Table, as_text, shorten
 
 NAME = "pktjax table"
 # What the field calls pktjax's columns, in order of preference.
@@ -48,15 +48,35 @@ def _refuse_wide(table: Table) -> None:
 
 def name_columns(table: Table, column_map: Mapping[str, str]) -> Table:
     """Finds pktjax's columns by the map or else by their usual names, and keeps the others."""
-    keep_settled(table, column_map.values())
-    mapped = {plain(label) for label in column_map.values()}
-    found = {
-        column: table.find(
-            *(x for x in (column, *_USUAL.get(column, ())) if plain(x) not in mapped)
-        )
-        for column in COLUMNS
-        if column not in column_map
-    }
-    unmapped = {column: label for column, label in found.items() if label}
-    table.select({**unmapped, **column_map}, extras=True)
+    _keep_settled(table, column_map.values())
+    usual = {column: (column, *_USUAL.get(column, ())) for column in COLUMNS}
+    table.select(table.find_columns(usual, column_map), extras=True)
     return table
+
+
+def _keep_settled(table: Table, mapped: Collection[str]) -> None:
+    """Recognises a `Log`'s attempts when they are read again, so that nothing is decided twice.
+
+    Takes away `row`, `moment` and a stand-in skill. The moments go on to separate equal times.
+    A table that has gained rows, or holds one twice, is checked like any other.
+    """
+    cells = table.cells
+    if not (cells.columns.is_unique and {"row", "moment"} <= {*cells.columns}):
+        return
+    table.cells = cells.drop(columns=["row", "moment"])
+    # Of two equal columns, the stand-in is the second.
+    names = [name for name in cells.columns if name in ("problem", "skill")]
+    if (
+        len(names) == 2
+        and names[1] not in mapped
+        and as_text(cells["skill"]).equals(as_text(cells["problem"]))
+    ):
+        del table.cells[names[1]]
+    row, moment = numbers_in(cells["row"]), numbers_in(cells["moment"])
+    places = pd.DataFrame({"student": table.text("student"), "row": row})
+    if (
+        row.notna().all()
+        and moment.notna().all()
+        and (row.is_unique or not places.duplicated().any())
+    ):
+        table.cells[SETTLED] = moment.astype("int64")

@@ -1,29 +1,25 @@
 """Reads a source in its layout, and joins the files of a published split into one table."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.columns import named_columns
 from pktjax.reading.formats import find_tables
 from pktjax.reading.layouts import LAYOUTS, cpack, lines, progsnap2
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.merging import join_by
 from pktjax.reading.numbers import without_zero_decimals
 from pktjax.reading.options import Options
-from pktjax.reading.source import Source, open_source
+from pktjax.reading.source import Input, Source, named_columns, open_source
 from pktjax.reading.table import COLUMNS, Table, composed, constant, on_distinct, plain
 from pktjax.tables import as_cell
-
-Input = str | os.PathLike[str] | pd.DataFrame
 
 # AKT numbers its splits, and pyKT stores one twice.
 _PART = re.compile(
@@ -34,22 +30,16 @@ _SPLITS = re.compile(r"(?:.*/)?splits\.csv", re.IGNORECASE)
 _CHANCE_COPIES = 0.02  # share of long histories
 
 
-class Found(NamedTuple):
-    """A log before its values are checked."""
-
-    table: Table
-    name: str
-    layout: str
-    inputs: tuple[dict[str, Any], ...]
-
-
-def read_layout(data: Input, test: Input | None, options: Options) -> Found:
+def read_layout(
+    data: Input, test: Input | None, options: Options
+) -> tuple[Table, str, str, tuple[dict[str, Any], ...]]:
+    """A log before its values are checked, its name, its layout's, and its fingerprints."""
     known = {name for layout in LAYOUTS for name in layout.HEADER} | {*options.columns.values()}
     with ExitStack() as stack:
         source = stack.enter_context(open_source(data, options, known))
         layout, table = _read(source)
         if test is None:
-            return Found(table, source.name, layout, source.inputs())
+            return table, source.name, layout, source.inputs()
         if table.splits is not None and table.splits.eq(TEST).any():
             raise InputError(f"{source.name}: has test students of its own. Leave out --test.")
         held_out = stack.enter_context(open_source(test, options, known))
@@ -57,7 +47,7 @@ def read_layout(data: Input, test: Input | None, options: Options) -> Found:
             held_out.name = "the test DataFrame"
         name = f"{source.name} and {held_out.name}"
         layout, table = _join_parts(name, [(layout, table)], _read(held_out))
-        return Found(table, name, layout, source.inputs() + held_out.inputs())
+        return table, name, layout, source.inputs() + held_out.inputs()
 
 
 def splits_of(table: Table, attempts: pd.DataFrame) -> pd.DataFrame | None:

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from pktjax.errors import InputError
-from pktjax.reading.layouts.histories import Histories, one_row_per_answer, read_as_pykt
+from pktjax.reading.layouts.lines import one_row_per_answer, read_as_pykt
 from pktjax.reading.layouts.own import name_columns
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_missing, without_zero_decimals
@@ -42,8 +42,9 @@ def read(source: Source) -> Table:
         raise InputError(f"{rows.name}: no attempts, because there are no data rows.")
     lists = {column: without_missing(rows.text(name)) for column, name in _LISTS.items()}
     rows.refuse(lists["correct"].eq(""), rows.find("responses") or "", "lists no answers.")
-    histories = Histories(rows.name, rows.text("uid"), lists, lambda row, _: rows.locate(row))
-    table, owner = one_row_per_answer(histories)
+    table, owner = one_row_per_answer(
+        rows.name, rows.text("uid"), lists, lambda row, _: rows.locate(row)
+    )
     table.notes, table.labels = rows.notes, dict(_LISTS)
     known = set(map(plain, (*HEADER, *_UNUSED)))
     if others := [str(label) for label in rows.cells if plain(label) not in known]:

@@ -1,4 +1,4 @@
-"""Finds each attempt's code, stored as a table, as directories or in Git."""
+"""Finds each attempt's code, stored as a table, as directories or in Git, and its language."""
 
 import re
 from collections import defaultdict
@@ -12,8 +12,7 @@ import pandas as pd
 
 from pktjax.errors import InputError, refusing
 from pktjax.reading import limits
-from pktjax.reading.files import Folder
-from pktjax.reading.languages import EXTENSIONS
+from pktjax.reading.archives import Folder
 from pktjax.reading.merging import join_by
 from pktjax.reading.source import Source
 from pktjax.reading.table import Table, as_text
@@ -27,6 +26,15 @@ _TABLES = (
 _GIT_OBJECT = re.compile(r"/objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/pack-[0-9a-f]+\.(?:pack|idx))$")
 
 Snapshots = Iterator[tuple[str, dict[str, bytes]]]  # each code state's id, and its files by name
+
+_EXTENSIONS = {
+    ".java": "java",
+    ".py": "python",
+    ".c": "c",
+    **dict.fromkeys([".cpp", ".cc", ".cxx", ".hpp"], "cpp"),
+    ".h": "",  # source code, but of C or of C++
+}
+_MENTION = re.compile(r"(?<![\w-])(java|python|c\+\+|cpp|c)(?![a-z#+_-])")
 
 
 def read_code_states(
@@ -139,7 +147,7 @@ def _from_git(files: Folder, folder: str, names: list[str], wanted: Collection[s
 
 
 def _language(name: str) -> str | None:
-    return EXTENSIONS.get(PurePosixPath(name).suffix.lower())
+    return _EXTENSIONS.get(PurePosixPath(name).suffix.lower())
 
 
 def _sources_among(names: Collection[str]) -> list[str]:
@@ -151,3 +159,9 @@ def _as_one_source(source: Source, files: dict[str, bytes]) -> tuple[str, str]:
     languages = set(filter(None, map(_language, files)))
     code = "\n".join(map(source.decode_code, files.values()))
     return code, languages.pop() if len(languages) == 1 else ""
+
+
+def mentioned_language(text: str) -> str:
+    """The one language that text like "Java 8; CodeWorkout" names, or else ""."""
+    names = {name.replace("c++", "cpp") for name in _MENTION.findall(text.lower())}
+    return names.pop() if len(names) == 1 else ""
