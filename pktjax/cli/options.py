@@ -34,7 +34,8 @@ Protocol = Annotated[
 ]
 
 MODEL_HELP = (
-    "dkt, code-dkt, eckt, eckt-code, simplekt, evidence-kt, bkt, item-mean, pfa, best-lr, "
+    "dkt, dkt-plus, dkvmn, sakt, akt, rekt, qikt, "
+    "code-dkt, eckt, eckt-code, simplekt, evidence-kt, bkt, item-mean, pfa, best-lr, "
     "a variant such as bkt+forget, or module:name."
 )
 
