@@ -10,8 +10,6 @@ from experiments.pykt_models import ABSENT, has_pykt, import_pykt
 
 def pytest_configure(config):
     """Sets JAX up through the environment, which the tests' own subprocesses inherit."""
-    # Recent NVIDIA cards otherwise multiply float32 with ten bits of mantissa.
-    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # The tests' inputs are tiny, so compiling is nearly all of their time. These flags cut it.
     quick = "--xla_backend_optimization_level=0"

@@ -38,6 +38,8 @@ class Bench:
     data: Path | None
     pybkt: Path | None
     only: str
+    epochs: int
+    precision: str
 
     def real(self, name: str) -> Path | None:
         return self.data / name if self.data and (self.data / name).exists() else None

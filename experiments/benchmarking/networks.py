@@ -25,7 +25,6 @@ _CASES = [
     (CPACK, "--model code-dkt --assignment lab04 --epochs 1"),
     (25, "--model code-dkt+embedding=350 --longest 50 --epochs 1"),
 ]
-_TUNINGS = ("--width 64", "--width 16", "--width 4", "--width 64 --precision bfloat16")
 
 
 def beside_pytorch(bench: Bench) -> Iterator[Row]:
@@ -42,17 +41,20 @@ def beside_pytorch(bench: Bench) -> Iterator[Row]:
 
 
 def on_an_accelerator(bench: Bench) -> Iterator[Row]:
-    """The paper's grid, for several widths of `vmap`. PyTorch runs once for each model."""
-    for model, epochs in (("dkt", 100), ("code-dkt", 3), ("eckt", 3)):
-        options = f"--model {model} --grid paper --longest 50 --epochs {epochs}"
-        if bench.only in options:
-            theirs = _measure("pytorch", bench.course(413), options)
-            for tuning in _TUNINGS:
-                ours = _measure("pktjax", bench.course(413), f"{options} {tuning}")
-                devices = f"{ours['device']}, {theirs['device']}"
-                yield {"Devices": devices, "Options": f"`{options} {tuning}`"} | _columns(
-                    ours, theirs
-                )
+    """The paper's grid and folds, and the quick grid on long histories."""
+    paper, cut = "--grid paper --longest 50", f"--epochs {bench.epochs}"
+    for name, data, options in (
+        ("simulated", bench.course(413), f"--model dkt {paper}"),
+        ("simulated", bench.course(413), f"--model code-dkt {paper} {cut}"),
+        ("assistments", bench.real(ASSISTMENTS), f"--model dkt {cut}"),
+        ("simulated", bench.course(413), f"--model eckt {paper} {cut}"),
+    ):
+        if data and bench.only in f"{name} {options}":
+            ours = _measure("pktjax", data, f"{options} --precision {bench.precision}")
+            theirs = _measure("pytorch", data, options)
+            row = {"Data": name, "Options": f"`{options}`", **_columns(ours, theirs)}
+            devices = " and ".join(sorted({ours["device"], theirs["device"]}))
+            yield row | pair("Warm, s", ours["warm"], theirs["warm"]) | {"Device": devices}
 
 
 def _measure(side: str, data: Path, options: str) -> dict[str, Any]:

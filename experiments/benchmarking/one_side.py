@@ -70,7 +70,7 @@ def run_pytorch(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str
 
     features, folds, candidates, grid = job
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX does
+    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # tf32
     torch.set_flush_denormal(True)  # as JAX does; tiny gradients would otherwise slow the CPU
     prepared = prepare(
         features, folds, seeds=[SEED], batch_size=grid.batch_size, epochs=grid.max_epochs

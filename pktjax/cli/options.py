@@ -151,9 +151,11 @@ class Training:
         float | None,
         _training(metavar="GB", help="For trainings. By default, most of what is free."),
     ] = None
-    bfloat16: Annotated[
-        bool, _training("--bfloat16", help="Multiply in bfloat16 while training, for accelerators.")
-    ] = False
+    precision: Annotated[
+        Literal["float32", "tf32", "bfloat16", "fast"],
+        _training(help="Of training on an accelerator. With fast, a seed's results vary."),
+    ] = "float32"
+    bfloat16: Annotated[bool, _training("--bfloat16", help="Means --precision bfloat16.")] = False
 
     def arguments(self, usual: "Seeds") -> dict[str, Any]:
         """The arguments that `compare` and `fit` share."""
@@ -171,7 +173,7 @@ class Training:
             ),
             "vectors": self.vectors,
             "memory": None if self.memory is None else self.memory * 1e9,
-            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "precision": "bfloat16" if self.bfloat16 else self.precision,
         }
 
 

@@ -70,4 +70,6 @@ def set_up_jax() -> None:
     from pktjax.compile_cache import use_compile_cache
 
     use_compile_cache()
+    # Or JAX takes three quarters of every card, and a second command finds none left.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     sys.path.append("")  # a user's module:name may be in the working folder

@@ -18,6 +18,7 @@ from pktjax.features.building import FeatureSettings, identities
 from pktjax.features.evidence import evidence_of
 from pktjax.features.vocabulary import encode_paths, encode_problems
 from pktjax.models.contract import LIVE, needs_of
+from pktjax.models.products import products_in
 
 
 class Memory(NamedTuple):
@@ -107,7 +108,8 @@ class Stepper:
 
 @partial(jax.jit, static_argnums=0)
 def _advance(model: Any, params: Any, variables: Any, attempt: Attempts) -> Any:
-    return model.apply(params | variables, attempt, None, mutable=LIVE)[1]
+    with products_in("float32"):
+        return model.apply(params | variables, attempt, None, mutable=LIVE)[1]
 
 
 @partial(jax.jit, static_argnums=0)
@@ -116,4 +118,5 @@ def _logits(model: Any, params: Any, variables: Any, blank: Attempts, asked: Any
         attempt = blank.replace(**{name: x[None] for name, x in question.items()})
         return model.apply(params | variables, attempt, None, mutable=LIVE)[0][0]
 
-    return jax.vmap(logit)(asked)
+    with products_in("float32"):
+        return jax.vmap(logit)(asked)

@@ -20,10 +20,10 @@ from pktjax.features.planning import batch_sizes, capacities_for, make_batches
 from pktjax.features.vocabulary import Vocabulary, encode_problems
 from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
+from pktjax.models.products import gpu_options
 from pktjax.training import predict_logits
 
 _STUDENTS_AT_ONCE = 64
-_predict_logits = jax.jit(predict_logits, static_argnums=(0, 1))
 
 
 @dataclasses.dataclass
@@ -79,9 +79,8 @@ def _apply(fitted: FittedNetwork, features: Features, ids: np.ndarray) -> np.nda
     make_room_for_a_program()
     # Logs of similar size then share a compiled program.
     batches = _padded(batches, 1, round_up(batches.shape[1], 1), NONE)
-    logits, _ = _predict_logits(
-        fitted.model, capacities, fitted.params, _rounded_up(data), 0, batches
-    )
+    run = jax.jit(predict_logits, static_argnums=(0, 1), compiler_options=gpu_options("float32"))
+    logits, _ = run(fitted.model, capacities, fitted.params, _rounded_up(data), 0, batches)
     return expit(np.asarray(logits, np.float64)[np.flatnonzero(histories.weight)])
 
 

@@ -119,7 +119,7 @@ def compare(
         flaws: Names from `pktjax.flaws.FLAWS` or `AS_PUBLISHED`, to switch on and measure.
         window: The attempts in a window, for the flaws "left-padding" and "last-window".
         memory: Bytes that trainings may use together. By default, most of what is free.
-        precision: "bfloat16" rounds the factors of a training's products, for accelerators.
+        precision: Of training. "tf32", "bfloat16" and "fast" are quicker on an accelerator.
         resume: A folder that keeps each training as it finishes, for the same call to reuse.
         intervals: If false, `metrics` has only AUCs, and `statistics` waits until it is asked for.
     """

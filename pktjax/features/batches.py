@@ -70,11 +70,11 @@ def distinct(keys: jax.Array, bound: int, size: int) -> tuple[jax.Array, jax.Arr
         [size] the distinct keys in rising order, then zeros; [] their number; and `keys` as indices
         into them. NONE stays NONE.
     """
-    present = jnp.zeros(bound, bool).at[jnp.where(keys == NONE, bound, keys)].set(True, mode="drop")
+    present = jnp.zeros(bound, bool).at[jnp.where(keys == NONE, bound, keys)].max(True, mode="drop")
     index = jnp.cumsum(present, dtype=jnp.int32) - 1
     values = jnp.zeros(size, jnp.int32).at[jnp.where(present, index, size)]
     return (
-        values.set(jnp.arange(bound, dtype=jnp.int32), mode="drop"),
+        values.max(jnp.arange(bound, dtype=jnp.int32), mode="drop"),
         index[-1] + 1,
         jnp.where(keys == NONE, NONE, index[keys]),
     )

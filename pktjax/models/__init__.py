@@ -9,9 +9,10 @@ from pktjax.models.dkt_plus import DKTPlus
 from pktjax.models.dkvmn import DKVMN
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.evidence import EvidenceKT
+from pktjax.models.layers import Layer
 from pktjax.models.qikt import QIKT
 from pktjax.models.rekt import ReKT
-from pktjax.models.rows import map_rows, mean_of_rows
+from pktjax.models.rows import map_rows, mean_of_rows, read_rows
 from pktjax.models.sakt import SAKT
 from pktjax.models.sequence import Sequence, per_sequence
 
@@ -32,6 +33,7 @@ __all__ = [
     "ECKTCode",
     "Evidence",
     "EvidenceKT",
+    "Layer",
     "Model",
     "ReKT",
     "Sequence",
@@ -43,4 +45,5 @@ __all__ = [
     "mean_of_rows",
     "pack_attempts",
     "per_sequence",
+    "read_rows",
 ]

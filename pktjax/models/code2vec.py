@@ -19,7 +19,7 @@ from pktjax.features.batches import distinct
 from pktjax.models.dropout import Dropout, dropout_scale, salt_of
 from pktjax.models.layers import Layer, linear
 from pktjax.models.products import product
-from pktjax.models.rows import map_rows, on_cpu
+from pktjax.models.rows import map_rows, on_cpu, read_rows
 
 Axis = Literal["paths", "time"]
 Scorer = Literal["tanh", "linear"]
@@ -80,8 +80,7 @@ class CodeEncoder(Layer):
             bias,
             None if dropout is None else (salt_of(dropout), dropout.rate),
         )
-        block = 256 if on_cpu() else len(attempts.path_table)
-        vectors, projected, kept = map_rows(_embed, shared, attempts.path_table, used_paths, block)
+        vectors, projected, kept = map_rows(_embed, shared, attempts.path_table, used_paths, 256)
 
         if self.scorer == "tanh":
             scores = _score_distinct_pairs(
@@ -94,8 +93,7 @@ class CodeEncoder(Layer):
         if not self.is_initializing():
             self.sow("intermediates", "attention", weights)
 
-        block = 8 if on_cpu() else len(paths)
-        code, response_weight = map_rows(_pool, (vectors, kept), (paths, weights), count, block)
+        code, response_weight = map_rows(_pool, (vectors, kept), (paths, weights), count, 8)
         response = jax.nn.one_hot(responses[:, 0], 2 * sizes.items, dtype=code.dtype)
         code = jnp.concatenate([code, response * response_weight[:, None]], axis=1)
         if not self.w0:
@@ -107,7 +105,8 @@ class CodeEncoder(Layer):
 def _embed(shared: Any, ids: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """For each path: its vector after dropout, that vector's product with W, and x_t's dropout."""
     tokens, paths, kernel, bias, noise = shared
-    vectors = jnp.concatenate([tokens[ids[:, 0]], tokens[ids[:, 2]], paths[ids[:, 1]]], axis=1)
+    start, path, end = map(read_rows, (tokens, paths, tokens), ids.T)
+    vectors = jnp.concatenate([start, end, path], axis=1)
     kept = jnp.ones(len(ids), vectors.dtype)
     if noise is not None:
         # x_t has a single one, so it needs a single draw.
@@ -122,18 +121,24 @@ def _score_distinct_pairs(shared: Any, paths: jax.Array, responses: jax.Array) -
     bound = len(shared[0]) * kinds
     keys = jnp.where(paths == NONE, NONE, paths * kinds + responses)
     pairs, count, slots = distinct(keys, bound, min(bound, paths.size))
-    return map_rows(_score, shared, pairs, count, 256 if on_cpu() else 4096)[slots]
+    # Most paths of a batch occur with one response only.
+    usual = 2 * len(shared[0])
+    return read_rows(map_rows(_score, shared, pairs, count, 256, usual=usual), slots)
 
 
 def _score(shared: Any, pairs: jax.Array) -> jax.Array:
     projected, kept, response_kernel, query = shared
     path, response = jnp.divmod(pairs, len(response_kernel))
     scale = jax.lax.stop_gradient(kept)[path, None]
-    return jnp.tanh(projected[path] + scale * response_kernel[response]) @ query
+    hidden = jnp.tanh(read_rows(projected, path) + scale * read_rows(response_kernel, response))
+    # XLA fuses a sum with the reading of its rows on a GPU, and a product is faster on a CPU.
+    return hidden @ query if on_cpu() else jnp.sum(hidden * query, axis=1)
 
 
 def _pool(shared: Any, rows: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
     (vectors, kept), (paths, weights) = shared, rows
     paths = paths.clip(min=0)
-    scale = jax.lax.stop_gradient(kept)[paths]
-    return jnp.einsum("np,npd->nd", weights, vectors[paths]), jnp.sum(weights * scale, axis=1)
+    scale, read = jax.lax.stop_gradient(kept)[paths], read_rows(vectors, paths)
+    if on_cpu():
+        return jnp.einsum("np,npd->nd", weights, read), jnp.sum(weights * scale, axis=1)
+    return jnp.sum(weights[..., None] * read, axis=1), jnp.sum(weights * scale, axis=1)

@@ -17,6 +17,7 @@ from pktjax.models.contract import Params
 from pktjax.models.dropout import Dropout
 from pktjax.models.layers import Layer, Tracer
 from pktjax.models.recurrence import GRU, LSTM
+from pktjax.models.rows import read_rows
 from pktjax.models.sequence import Sequence
 
 
@@ -171,7 +172,7 @@ class ECKT(_ReadsCode):
         return Tracer(GRU, self.hidden, name="tracer")(
             attempts,
             code=self.encode(attempts, dropout),
-            difficulty=ranks[attempts.difficulty][attempts.items[:, 0]],
+            difficulty=read_rows(ranks, jnp.asarray(attempts.difficulty)[attempts.items[:, 0]]),
             knowledge=attempts.knowledge.astype(ranks.dtype),
         )
 

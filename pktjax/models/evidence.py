@@ -163,7 +163,7 @@ def _recall_all(attempts: Attempts) -> tuple[_Recall, _Recall, jax.Array]:
     first, tie = first_of_run(start), first_of_run(start + attempts.visible)
     now, before = _outcomes(attempts, rows), _outcomes(attempts, jnp.roll(rows, 1))
     signals = _signals(now, before, place > first, gap[rows])
-    back = jnp.zeros_like(place).at[entries].set(place).reshape(size, slots)
+    back = jnp.zeros_like(place).at[entries].set(place, unique_indices=True).reshape(size, slots)
     overall = _recall(_of_attempt(signals[back], attempts), start, start + attempts.visible)
     last_item = read_rows(attempts.items[:, 0], attempts.latest_visible, NONE)
     return _recall(signals, first[back], tie[back]), overall, last_item

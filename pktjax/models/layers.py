@@ -9,13 +9,18 @@ import jax.numpy as jnp
 
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.contract import LIVE
-from pktjax.models.products import product
+from pktjax.models.products import product, products_in
 from pktjax.models.recurrence import Cell, advance, run_recurrence
-from pktjax.models.rows import map_rows, on_cpu, sum_of_rows
+from pktjax.models.rows import map_rows, read_rows, sum_of_rows
 
 
 class Layer(nn.Module):
-    """A Linen module with float32 parameters, whatever the caller's x64 mode."""
+    """A Linen module with float32 parameters and products, whatever JAX's defaults are."""
+
+    @nn.nowrap
+    def apply(self, *arguments: Any, **options: Any) -> Any:
+        with products_in(None):
+            return super().apply(*arguments, **options)
 
     def uniform(self, name: str, *shape: int, fan_in: int) -> jax.Array:
         bound = fan_in**-0.5
@@ -36,8 +41,7 @@ def linear(
     kernels: Sequence[jax.Array], bias: jax.Array, features: Sequence[jax.Array], count: jax.Array
 ) -> jax.Array:
     """A linear layer over the first `count` rows of `features`, as if they were concatenated."""
-    block = 128 if on_cpu() else len(features[0])
-    return map_rows(_sum_of_products, (kernels, bias), features, count, block)
+    return map_rows(_sum_of_products, (kernels, bias), features, count, 128)
 
 
 def _sum_of_products(weights: Any, features: Sequence[jax.Array]) -> jax.Array:
@@ -84,7 +88,7 @@ class Tracer(Layer):
             carried.value = memory[:, : self.hidden], memory
         else:
             outputs = run_recurrence(self.cell, kernel, bias, inputs, attempts)
-            state = jnp.concatenate([outputs, start])[attempts.latest_visible]
+            state = read_rows(jnp.concatenate([outputs, start]), attempts.latest_visible)
         kernel = sum_of_rows(weight("output_kernel", items, self.hidden), attempts.items)
         bias = sum_of_rows(weight("output_bias", items)[:, None], attempts.items)[:, 0]
         skills = jnp.sum(attempts.items != NONE, axis=1).clip(min=1).astype(state.dtype)

@@ -3,6 +3,7 @@
 Batches differ in their numbers of attempts and paths, but a compiled program has one shape. So the
 heavy steps loop over blocks of rows and stop after the last real one. JAX cannot differentiate a
 loop of unknown length, hence the custom rule, which also keeps no activations between the passes.
+That is for a CPU. An accelerator would wait for the host at each turn, so it takes all the rows.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
+
+from pktjax.models.products import sums_in_any_order
 
 RowFunction = Callable[[Any, Any], Any]
 
@@ -36,10 +40,44 @@ def _maximum_over_members(_size: int, _batched: Any, steps: jax.Array) -> tuple[
 
 
 def read_rows(array: jax.Array, rows: jax.Array, absent: int = 0) -> jax.Array:
-    """`array[rows]`, with `absent` for any row that is negative or past the end."""
-    return (
-        jnp.asarray(array).at[rows].get(mode="fill", fill_value=absent, wrap_negative_indices=False)
-    )
+    """`array[rows]`, with `absent` for any row that is negative or past the end.
+
+    On a GPU its gradient is the same in every run, at far less cost than that of plain indexing.
+    """
+    array = jnp.asarray(array)
+    if on_cpu() or not jnp.issubdtype(array.dtype, jnp.floating):
+        return _read(array, rows, absent)
+    return (_read_in_place if sums_in_any_order() else _read_repeatably)(array, rows, absent)
+
+
+def _read(array: jax.Array, rows: jax.Array, absent: int) -> jax.Array:
+    return array.at[rows].get(mode="fill", fill_value=absent, wrap_negative_indices=False)
+
+
+def _read_in_place(array: jax.Array, rows: jax.Array, absent: int) -> jax.Array:
+    """Keeps XLA from transposing what was read, for which it would write all of it out."""
+    read = _read(array, rows, absent)
+    return with_layout_constraint(read, Layout(tuple(range(read.ndim))))
+
+
+def _sum_into_rows(_absent: int, inputs: Any, d_rows: jax.Array) -> tuple[jax.Array, None]:
+    """The gradient of `_read`, summed in fixed point.
+
+    A GPU adds to a row in any order, and only integers then give the same sum every time. Each row
+    has a scale of its own, so the sum is about as exact as float32's.
+    """
+    array, rows = inputs
+    d_rows = d_rows.reshape(rows.size, -1)
+    largest = jnp.abs(d_rows).max(axis=1)
+    rows = jnp.where(largest == 0, -1, rows.ravel())  # padding would queue up at one row
+    count = jax.ops.segment_sum(jnp.ones_like(rows), rows, len(array))
+    unit = (jax.ops.segment_max(largest, rows, len(array)).clip(min=1e-28) * count / 2**30)[:, None]
+    units = jnp.round(d_rows / unit[rows]).astype(jnp.int32)
+    return (jax.ops.segment_sum(units, rows, len(array)) * unit).reshape(array.shape), None
+
+
+_read_repeatably = jax.custom_vjp(_read_in_place, nondiff_argnums=(2,))
+_read_repeatably.defvjp(lambda *inputs: (_read_in_place(*inputs), inputs[:2]), _sum_into_rows)
 
 
 def sum_of_rows(table: jax.Array, ids: jax.Array) -> jax.Array:
@@ -55,7 +93,9 @@ def mean_of_rows(table: jax.Array, ids: jax.Array) -> jax.Array:
     )
 
 
-def map_rows(function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int) -> Any:
+def map_rows(
+    function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int, usual: int = 0
+) -> Any:
     """Computes `function(shared, rows)` for the first `count` rows, and zeros for the rest.
 
     Args:
@@ -63,14 +103,29 @@ def map_rows(function: RowFunction, shared: Any, rows: Any, count: jax.Array, bl
         shared: A pytree that every row may read.
         rows: A pytree of arrays with the same first axis.
         count: [] The number of real rows, which come first.
-        block: Rows to take at a time. It changes the speed, and no result beyond rounding.
+        block: Rows that a CPU takes at a time. It changes the speed, and no result beyond rounding.
+        usual: A number that `count` seldom passes. An accelerator then waits once in each pass, to
+            learn whether it can leave the other rows out.
 
     Returns:
         A pytree with that first axis. Row `n` depends on `shared` and on row `n` of `rows`.
     """
-    if block >= _length(rows):
-        return _keep(jnp.arange(_length(rows)) < count, function(shared, rows))
-    return _map_blocks(function, block, shared, rows, count)
+    size = _length(rows)
+    if on_cpu() and block < size:
+        return _map_blocks(function, block, shared, rows, count)
+    if on_cpu() or not 0 < usual < size:
+        function = function if on_cpu() else jax.checkpoint(function)
+        return _keep(jnp.arange(size) < count, function(shared, rows))
+
+    def run(blocks: int) -> Any:
+        def add_block(results: Any, start: jax.Array) -> tuple[Any, None]:
+            return _write(results, function(shared, _slice(rows, start, usual)), start), None
+
+        starts = jnp.minimum(usual * jnp.arange(blocks), size - usual)
+        return lax.scan(jax.checkpoint(add_block), _blank(function, shared, rows), starts)[0]
+
+    few, every = partial(run, 1), partial(run, -(-size // usual))
+    return _keep(jnp.arange(size) < count, lax.cond(longest_in_sweep(count) > usual, every, few))
 
 
 def sum_blocks(
@@ -91,6 +146,8 @@ def sum_blocks(
         row = start + jnp.arange(block)
         return add_block(total, start, (row >= index * block) & (row < count))
 
+    if block >= length:
+        return step(jnp.int32(0), total)
     return lax.fori_loop(0, longest_in_sweep(-(-count // block)), step, total)
 
 
@@ -100,9 +157,7 @@ def _map_blocks(function: RowFunction, block: int, shared: Any, rows: Any, count
         result = function(shared, _slice(rows, start, block))
         return _write(results, _keep(start + jnp.arange(block) < count, result), start)
 
-    shapes = jax.eval_shape(function, shared, rows)
-    results = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
-    return sum_blocks(add_block, results, _length(rows), count, block)
+    return sum_blocks(add_block, _blank(function, shared, rows), _length(rows), count, block)
 
 
 def _forward(function: RowFunction, block: int, *inputs: Any) -> tuple[Any, Any]:
@@ -123,6 +178,10 @@ def _backward(function: RowFunction, block: int, inputs: Any, d_results: Any) ->
 
 
 _map_blocks.defvjp(_forward, _backward)
+
+
+def _blank(function: RowFunction, *inputs: Any) -> Any:
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *inputs))
 
 
 def _length(rows: Any) -> int:

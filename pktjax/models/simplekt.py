@@ -8,7 +8,16 @@ import jax
 import jax.numpy as jnp
 
 from pktjax.errors import InputError
-from pktjax.models import Attempts, Dropout, Sequence, drop, map_rows, mean_of_rows
+from pktjax.models import (
+    Attempts,
+    Dropout,
+    Layer,
+    Sequence,
+    drop,
+    map_rows,
+    mean_of_rows,
+    read_rows,
+)
 
 _BLOCK = 32  # rows that share their keys
 
@@ -43,7 +52,7 @@ def simplekt(p: Any, sequence: Sequence, heads: int, layers: int, window: int) -
     return dense(n + 2, nn.relu(dense(n + 1, nn.relu(dense(n, x)))))[:, 0]
 
 
-class SimpleKT(nn.Module):
+class SimpleKT(Layer):
     width: int = 64
     heads: int = 4
     layers: int = 1
@@ -110,7 +119,7 @@ def attend(
     read = jnp.concatenate([near, jnp.where(far < near[:, :1], far, -1)], axis=1)
 
     def by_head(x: jax.Array, rows: jax.Array) -> jax.Array:
-        return x[rows].reshape(*rows.shape, heads, -1).swapaxes(1, 2)
+        return read_rows(x, rows).reshape(*rows.shape, heads, -1).swapaxes(1, 2)
 
     blocks = by_head(keys, rows), by_head(keys, read), by_head(values, read), read, start, end
     mixed = map_rows(_attend_blocks, None, blocks, -(-attempts.count // _BLOCK), 2)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,12 @@ import jax
 import numpy as np
 from jax.dtypes import canonicalize_dtype
 from jax.sharding import make_single_device_sharding
-from jax.stages import Compiled, Lowered
+from jax.stages import Compiled, Lowered, Traced
 
 from pktjax.compile_cache import make_room_for_a_program
 from pktjax.errors import InputError
 from pktjax.features.batches import Dataset
+from pktjax.models.products import gpu_options
 from pktjax.models.rows import on_cpu
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 
@@ -31,27 +33,22 @@ class Program:
     def __init__(self, setup: Setup, data: Dataset, group: Member) -> None:
         self.width = len(group.fold)
         self._arguments = setup, data, group
+        self._options = _ON_A_CPU if on_cpu() else gpu_options(setup.precision)
         self._locks = {device: threading.Lock() for device in jax.local_devices()}
-        self._epochs: dict[Any, Compiled] = {}
-        self._starts: dict[Any, Compiled] = {}
-        self._lowered_starts: dict[Any, Lowered] = {}
-        usage: Any = self._epoch_on(jax.local_devices()[0]).memory_analysis()
+        self._compiled: dict[Any, tuple[Compiled, Compiled]] = {}
+        usage: Any = self.on(jax.local_devices()[0])[1].memory_analysis()
         self.memory: int = usage.temp_size_in_bytes + usage.output_size_in_bytes  # beyond the data
 
     def on(self, device: Any) -> tuple[Compiled, Compiled]:
         """`start_training` and `run_epoch`, compiled when a device first needs them."""
-        with self._locks[device]:
-            epoch = self._epoch_on(device)
-            if device not in self._starts:
-                self._starts[device] = self._lowered_starts.pop(device).compile(_RUNS_ONCE)
-            return self._starts[device], epoch
-
-    def _epoch_on(self, device: Any) -> Compiled:
-        if device not in self._epochs:
-            make_room_for_a_program()
-            self._lowered_starts[device], epoch = _lower(*self._arguments, device)
-            self._epochs[device] = epoch.compile(_ON_A_CPU if on_cpu() else None)
-        return self._epochs[device]
+        with self._locks[device], ThreadPoolExecutor(1) as beside:
+            if device not in self._compiled:
+                make_room_for_a_program()
+                start, epoch = _lower(*self._arguments, device)
+                starting = beside.submit(start.compile, _RUNS_ONCE)
+                compiled = epoch.compile(self._options)
+                self._compiled[device] = starting.result(), compiled
+            return self._compiled[device]
 
 
 def compile_program(
@@ -83,7 +80,12 @@ def stack_members(members: Sequence[Member], width: int) -> Member:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
 
 
-def _lower(setup: Setup, data: Dataset, group: Member, device: Any) -> tuple[Lowered, Lowered]:
+def _lower(*arguments: Any) -> tuple[Lowered, Lowered]:
+    start, epoch = trace(*arguments)
+    return start.lower(), epoch.lower()
+
+
+def trace(setup: Setup, data: Dataset, group: Member, device: Any) -> tuple[Traced, Traced]:
     there = make_single_device_sharding(device)
 
     def shape_of(array: Any) -> jax.ShapeDtypeStruct:
@@ -91,8 +93,8 @@ def _lower(setup: Setup, data: Dataset, group: Member, device: Any) -> tuple[Low
         return jax.ShapeDtypeStruct(array.shape, dtype, sharding=there, weak_type=is_weak)
 
     shapes = jax.tree.map(shape_of, (data, group))
-    start = _start.lower(setup, *shapes)
-    return start, _run_epoch.lower(setup, *shapes, jax.tree.map(shape_of, start.out_info))
+    start = _start.trace(setup, *shapes)
+    return start, _run_epoch.trace(setup, *shapes, jax.tree.map(shape_of, start.out_info))
 
 
 @partial(jax.jit, static_argnums=0)

@@ -13,12 +13,15 @@ _CGROUPS = {
     "": ("sys/fs/cgroup", "memory.max", "memory.current", ""),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+_SMALL_CARD = 4 * 10**9  # for a device that says nothing of its memory
 
 
 def free_memory(device: Any) -> int:
-    if stats := device.memory_stats():
-        return stats["bytes_limit"] - stats["bytes_in_use"]
-    return min([psutil.virtual_memory().available, *room_in_cgroups()])
+    if device.platform == "cpu":
+        return min([psutil.virtual_memory().available, *room_in_cgroups()])
+    stats = device.memory_stats() or {}  # only JAX's default allocator keeps them
+    limit = stats.get("bytes_limit") or getattr(device, "device_memory_bytes_limit", _SMALL_CARD)
+    return limit - stats.get("bytes_in_use", 0)
 
 
 def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:

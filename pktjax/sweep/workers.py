@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from pktjax.compile_cache import MOST_PROGRAMS
 from pktjax.errors import InputError
-from pktjax.models.products import Precision
+from pktjax.models.products import Precision, on_a_recent_gpu
 from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.checkpoints import Checkpoints
@@ -54,7 +54,13 @@ class Workers:
             if value is not None and not value > 0:
                 raise InputError(f"The {name} must be above 0, not {value}.")
         if precision not in (known := get_args(Precision)):
-            raise InputError(f"The precision must be {' or '.join(known)}, not {precision!r}.")
+            raise InputError(f"The precision must be one of {', '.join(known)}, not {precision!r}.")
+        lacking = ["tf32", "bfloat16"] if jax.default_backend() == "gpu" else ["tf32"]
+        if precision in lacking and not on_a_recent_gpu():
+            raise InputError(
+                f"This device ({jax.local_devices()[0].device_kind}) has no {precision}, which "
+                "NVIDIA's cards have from Ampere on. Use --precision float32 or fast."
+            )
         # A CPU's devices share its memory, and each loads its own copy of a program.
         self.devices = jax.local_devices()[: MOST_PROGRAMS if on_cpu() else None]
         self.most_programs = MOST_PROGRAMS // (len(self.devices) if on_cpu() else 1)

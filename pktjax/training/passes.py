@@ -13,6 +13,7 @@ from pktjax.features.attempts import NONE, Array, Attempts
 from pktjax.features.batches import Batch, Capacities, Capacity, Dataset, take_batch
 from pktjax.models.contract import Model, Params, logits_and_losses
 from pktjax.models.dropout import Dropout
+from pktjax.models.products import products_in
 from pktjax.models.rows import longest_in_sweep
 
 
@@ -81,12 +82,14 @@ def predict_logits(
     def write(results: jax.Array, batch: Batch) -> jax.Array:
         logits = logits_and_losses(model, params, batch.attempts, None)[0].astype(jnp.float32)
         rows = jnp.where(batch.attempts.mask, batch.rows, size)
-        return results.at[rows].set(jnp.stack([logits, batch.weight], axis=1), mode="drop")
+        written = jnp.stack([logits, batch.weight], axis=1)
+        return results.at[rows].set(written, mode="drop", unique_indices=True)
 
     def step(results: jax.Array, histories: jax.Array) -> tuple[jax.Array, None]:
         return _with_batch(partial(write, results), capacities, data, fold, histories), None
 
-    logits, weight = lax.scan(step, jnp.zeros((size, 2), jnp.float32), batches)[0].T
+    with products_in("float32"):
+        logits, weight = lax.scan(step, jnp.zeros((size, 2), jnp.float32), batches)[0].T
     return logits, weight
 
 

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from experiments import torch_baseline
-from pktjax.models import DKT, ECKT, CodeDKT
-from pktjax.models.rows import on_cpu
+from pktjax.models import DKT, ECKT, CodeDKT, fused
 from pktjax.training.passes import batch_loss
 from tests.examples import EVERY_VARIANT, SIZES, pack, random_histories, shrink, variant_id
 
@@ -54,10 +53,15 @@ def test_at_the_papers_widths():
     assert_agree(*both(CodeDKT(axis="paths"), ATTEMPTS))
 
 
-def test_with_an_accelerators_blocks_and_lanes(monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert not on_cpu()
-    assert_agree(*both(shrink(ECKT(axis="paths", w0=True)), ATTEMPTS))
+@pytest.mark.parametrize(
+    ("backend", "model"),
+    [("gpu", ECKT(axis="paths", w0=True)), ("gpu", DKT()), ("tpu", CodeDKT(axis="paths"))],
+    ids=["the GRU's kernel", "the LSTM's kernel", "the loop"],
+)
+def test_as_an_accelerator_computes(monkeypatch, backend, model):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    assert fused.can_run(shrink(model).hidden) == (backend == "gpu")
+    assert_agree(*both(shrink(model), ATTEMPTS))
 
 
 def test_several_skills_are_multi_hot_in_and_mean_out():
