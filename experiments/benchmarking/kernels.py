@@ -23,8 +23,6 @@ from pktjax.models.products import gpu_options
 from pktjax.sweep import groups
 
 NETWORKS = [x for x, model in MODELS.items() if isinstance(model, Network) and x != "eckt-code"]
-    name for name, model in MODELS.items() if isinstance(model, Network) and name != "eckt-code"
-]
 
 
 class Card(NamedTuple):
