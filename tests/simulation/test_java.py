@@ -9,7 +9,7 @@ import pytest
 
 from pktjax.simulation.draft import Draft
 from pktjax.simulation.problems import draw_assignments
-from pktjax.simulation.style import _NAMES, draw_style
+from pktjax.simulation.solutions import _NAMES, draw_style
 
 PROBLEMS = draw_assignments(Random(0), assignments=1, problems=20)[0]
 ARGUMENTS = {
