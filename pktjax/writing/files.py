@@ -1,11 +1,15 @@
-"""Writes results. A file appears whole or not at all, and replaces only one of pktjax's."""
+"""Writes results. A file appears whole or not at all, and replaces only one of pktjax's.
 
+Those are known by the run's record, which lists the checksum of each file written with it.
+"""
+
+import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,15 +18,7 @@ from pyarrow import csv
 
 from pktjax.errors import InputError, refusing
 from pktjax.tables import as_cell
-from pktjax.writing.drafts import drafting, remove_abandoned_drafts
-from pktjax.writing.ownership import (
-    CHECKSUMS,
-    FIGURE_MARK,
-    checksum,
-    is_own,
-    is_record,
-    records_among,
-)
+from pktjax.writing.drafts import drafting, drafts_of, remove_abandoned_drafts
 
 Where = str | os.PathLike[str]
 
@@ -31,6 +27,21 @@ _MARKS_OF_A_RUN = (
 )
 _COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4"}
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+
+_CHECKSUMS = "pktjax_wrote"  # a record's entry
+_FIGURE_MARK = "Written by pktjax"  # in the metadata of a figure that has no record
+
+# Early records have no checksums. Tables that users may also have are then told by a column.
+_TELLING_COLUMN = {
+    "parameters.csv": "log_likelihood",
+    "class_parameters.csv": "at_bound",
+    "scores.csv": "auc_low",
+    "metrics.csv": "auc",
+    "predictions.csv": "row",
+    "splits.csv": "split",
+}
+_TELLING_COLUMN_OF_COMMAND = {"predict": "p_correct", "vectors": "code_sha256"}
+_SECONDS_TO_SAVE = 60
 
 
 def model_files(folder: Where) -> list[Path]:
@@ -49,7 +60,7 @@ def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | No
     """
     read = {os.path.realpath(Path(name).expanduser()) for name in inputs if name}
     with refusing("--out", "cannot be written"):
-        records = records_among(paths)
+        records = _records_among(paths)
     for path in paths:
         with refusing(str(path), "cannot be written"):
             if os.path.realpath(path) in read:
@@ -62,7 +73,7 @@ def check_writable(paths: Collection[Path], overwrite: bool, *inputs: Where | No
                 raise InputError(
                     f"{path.parent}: holds another command's run. Choose another --out."
                 )
-            if _holds_something(path) and not is_own(path, records):
+            if _holds_something(path) and not _is_own(path, records):
                 raise InputError(
                     f"{path}: already exists, and is not as this command wrote it, so --overwrite "
                     "does not replace it. Move it, or choose another --out."
@@ -82,23 +93,23 @@ def write_files(contents: Mapping[Path, Any], overwrite: bool, run: Mapping[str,
     """
     check_writable(contents, overwrite, *(entry["name"] for entry in run["inputs"]))
     checksums: dict[str, str] = {}
-    for path, earlier in records_among(contents):
+    for path, earlier in _records_among(contents):
         if earlier.get("command") != run.get("command"):
             raise InputError(f"{path}: is another command's record. Choose another --out.")
-        checksums |= earlier.get(CHECKSUMS, {})  # some may not be written again
+        checksums |= earlier.get(_CHECKSUMS, {})  # some may not be written again
     for path in contents:
         checksums.pop(path.name, None)
-    written = sorted((path for path, x in contents.items() if x is not None), key=is_record)
-    mark = None if any(map(is_record, written)) else {"Creator": FIGURE_MARK}
+    written = sorted((path for path, x in contents.items() if x is not None), key=_is_record)
+    mark = None if any(map(_is_record, written)) else {"Creator": _FIGURE_MARK}
     with drafting(written) as drafts:
         for path, draft in drafts.items():
             content = (
-                {**contents[path], CHECKSUMS: checksums} if is_record(path) else contents[path]
+                {**contents[path], _CHECKSUMS: checksums} if _is_record(path) else contents[path]
             )
             with refusing(str(path), "cannot be written"):
                 draft.parent.mkdir(parents=True, exist_ok=True)
                 _write(draft, content, path.suffix.lower(), mark)
-                checksums[path.name] = checksum(draft)
+                checksums[path.name] = _checksum(draft)
         for path in filter(_holds_something, contents.keys() - written):
             path.unlink()
     remove_abandoned_drafts(contents)
@@ -120,7 +131,7 @@ def read_json(path: Path) -> Any:
     with refusing(str(path), "is not whole, valid JSON", ValueError):
         content = json.loads(text)
     if isinstance(content, dict):
-        content.pop(CHECKSUMS, None)  # they describe the folder, not the run
+        content.pop(_CHECKSUMS, None)  # they describe the folder, not the run
     return content
 
 
@@ -152,3 +163,55 @@ def _write_csv(path: Path, table: pd.DataFrame, compression: str | None) -> None
     with pa.output_stream(path, compression) as file:
         file.write(table.head(0).to_csv(index=False, lineterminator="\n").encode())
         csv.write_csv(pa.table(columns, names=[*map(str, table)]), file, options)
+
+
+class _Record(NamedTuple):
+    path: Path
+    run: dict[str, Any]
+
+
+def _is_record(path: Path) -> bool:
+    return path.name == "run.json" or path.name.endswith(".run.json")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _records_among(paths: Iterable[Path]) -> list[_Record]:
+    """pktjax's own, with the draft of one that a kill stopped between renaming its files."""
+    records = []
+    for path in (x for own in filter(_is_record, paths) for x in (own, *drafts_of(own))):
+        try:
+            run = json.loads(path.read_bytes()) if path.is_file() else {}
+            if isinstance(run.get(_CHECKSUMS), dict) or run["versions"].get("pktjax"):
+                records.append(_Record(path, run))
+        except (OSError, ValueError, LookupError, AttributeError):
+            continue
+    return records
+
+
+def _is_own(path: Path, records: list[_Record]) -> bool:
+    """Whether an existing file is one of these records, or is as one of their runs left it."""
+    if _is_record(path):
+        return any(record.path == path for record in records)
+    if not records:
+        return path.suffix.lower() in (".png", ".pdf", ".svg") and (
+            _FIGURE_MARK.encode() in path.read_bytes()
+        )
+    listed = [run[_CHECKSUMS].get(path.name) for _, run in records if _CHECKSUMS in run]
+    return (any(listed) and _checksum(path) in listed) or any(
+        _looks_written_with(path, record) for record in records if _CHECKSUMS not in record.run
+    )
+
+
+def _looks_written_with(path: Path, record: _Record) -> bool:
+    if path.stat().st_mtime > record.path.stat().st_mtime + _SECONDS_TO_SAVE:
+        return False
+    column = _TELLING_COLUMN_OF_COMMAND.get(record.run.get("command", ""))
+    column = column or _TELLING_COLUMN.get(path.name)
+    if column is None or path.suffix.lower() == ".npz":
+        return True
+    with pa.input_stream(path) as file:
+        return column.encode() in file.read(4096).partition(b"\n")[0].split(b",")
