@@ -7,8 +7,7 @@ import pandas as pd
 
 from pktjax.evaluation.statistics import by_assignment
 from pktjax.evaluation.verdict import leads
-from pktjax.report import curves as drawn
-from pktjax.report.charts import Pen, pens_for
+from pktjax.report.charts import Pen, calibration_chart, learning_charts, pens_for, roc_chart
 from pktjax.report.console import remarks
 from pktjax.report.page import Charts, Points, Section, Table, render
 from pktjax.report.score_tables import (
@@ -114,11 +113,11 @@ def _tables(
 def _details(own: Mapping[str, pd.DataFrame], pens: Mapping[str, Pen]) -> list[Any]:
     attempts = own["scores"].query("subset == 'all'").set_index("model")["attempts"]
     charts = [
-        drawn.roc_chart(own["predictions"], pens),
-        drawn.calibration_chart(own["bins"], attempts, pens),
+        roc_chart(own["predictions"], pens),
+        calibration_chart(own["bins"], attempts, pens),
     ]
     if len(own["curves"]):
-        charts += drawn.learning_charts(own["trainings"], own["curves"], pens)
+        charts += learning_charts(own["trainings"], own["curves"], pens)
     parts: list[Any] = [Charts(charts, {model: pens[model] for model in attempts.index})]
     if len(own["problems"]):
         parts.append(Section("By problem", [_problems(own["problems"], attempts.index)], True))

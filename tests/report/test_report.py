@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 import pktjax
-from pktjax.report.charts import Axis, pens_for
+from pktjax.report.charts import Axis, pens_for, roc_chart
 from pktjax.report.comparison_page import documents_of
-from pktjax.report.curves import roc_chart
 from tests.predictions import predictions
 
 SCRIPT, ATTRIBUTE, FORMULA = (

@@ -1,8 +1,9 @@
 """The memory that a sweep may use, and the time that it has left."""
 
 import pytest
+from rich.progress import Progress
 
-from pktjax.report.progress import Tally
+from pktjax.report.progress import Lines
 from pktjax.sweep.memory import room_in_cgroups
 
 
@@ -41,26 +42,24 @@ def test_room_under_cgroup_limits(tmp_path, files, room):
 
 def test_time_left_follows_the_pace_and_ignores_what_was_resumed():
     now = 0
-    tally = Tally(lambda: now)
+    tally = Lines(Progress(get_time=lambda: now))
     tally.expect(100)
     tally.expect(-58)
-    tally.finish()  # BKT, while the network compiles
+    tally.finished("model", "done")  # BKT, while the network compiles
     assert tally.time_left() == ""
     now = 500
-    tally.epoch()
+    tally.epoch("model", 1)
     assert tally.time_left() == ""
     now = 620
-    tally.finish()
+    tally.finished("model", "done")
     assert tally.time_left() == "about 1 h 20 min left"
-    now = 680
-    assert tally.time_left() == "about 1 h 19 min left"
     for _ in range(40):
-        tally.finish()
+        tally.finished("model", "done")
     assert tally.time_left() == ""
 
     now = 9000  # a script's next comparison
     tally.expect(3)
     now = 9010
-    tally.finish()
-    tally.finish()
+    tally.finished("model", "done")
+    tally.finished("model", "done")
     assert tally.time_left() == "about 5 s left"

@@ -17,7 +17,7 @@ from pktjax.reading import Data, log_of
 from pktjax.reading.merging import skills_in
 from pktjax.report.charts import pens_for
 from pktjax.report.console import remarks
-from pktjax.report.plots.text import LITERAL, label
+from pktjax.report.wording import LITERAL, label
 from pktjax.tables import marked
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from pktjax.estimators.fitting import FittedModel
 from pktjax.reading import Data
 from pktjax.report.console import remarks
 from pktjax.report.plots.attention import attend
-from pktjax.report.plots.text import LITERAL, label
+from pktjax.report.wording import LITERAL, label
 
 _FONT, _POINTS = "DejaVu Sans Mono", 10  # it comes with matplotlib
 _CELL = 0.6021 * _POINTS / 72, 1.5 * _POINTS / 72  # inches
