@@ -9,7 +9,9 @@ from pktjax.flaws import AS_PUBLISHED
 
 # Learning rate and dropout are traced, so this grid compiles one program for each model.
 _SMALL = {"embedding": (16,)}
-_QUICK_TUNED = pktjax.Grid(dropout=(0.1, 0.4), settings=_SMALL, max_epochs=30, patience=5)
+_QUICK_TUNED = pktjax.Grid(
+    (2e-3, 8e-3), dropout=(0.1, 0.4), settings=_SMALL, max_epochs=30, patience=5
+)
 _QUICK_FIXED = dataclasses.replace(GRIDS["fixed"], settings=_SMALL, runs=2)
 _QUICK_PATHS = 30
 

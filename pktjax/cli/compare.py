@@ -28,7 +28,13 @@ def compare(
     training: Training,
     hosts: Hosts,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
-    models: Annotated[str, Option(help=f"Joined by commas: {MODEL_HELP}")] = "dkt,code-dkt",
+    models: Annotated[
+        str | None,
+        Option(
+            help=f"Joined by commas: {MODEL_HELP}",
+            show_default="best-lr,dkt; code-dkt too for code",
+        ),
+    ] = None,
     protocol: Protocol = "holdout",
     split_at: Annotated[
         str | None, Option(metavar="TIME", help="For --protocol time, such as 2024-03-01.")

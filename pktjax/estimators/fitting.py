@@ -175,7 +175,11 @@ def fit(
 
 def settings_of(winner: Estimator) -> dict[str, Any]:
     """The hyperparameters that `fit` needs to make `winner` again."""
-    return winner.describe() | {k: x for k, x in winner.hyperparameters().items() if k in SCHEDULE}
+    return winner.describe() | schedule_of(winner)
+
+
+def schedule_of(estimator: Estimator) -> dict[str, Any]:
+    return {name: x for name, x in estimator.hyperparameters().items() if name in SCHEDULE}
 
 
 def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:

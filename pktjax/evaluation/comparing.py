@@ -13,7 +13,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
-from pktjax.estimators.fitting import settings_of
+from pktjax.estimators.fitting import schedule_of, settings_of
 from pktjax.estimators.grid import AnyGrid, Grid, load_grid
 from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, built_in_name, variant_of
@@ -30,12 +30,12 @@ from pktjax.evaluation.splits import (
 )
 from pktjax.evaluation.statistics import FIGURES, POOLED_FROM, Statistics, statistics_of
 from pktjax.evaluation.verdict import listed
-from pktjax.features.building import FeatureSettings, build_features
+from pktjax.features.building import FeatureSettings, build_features, has_code
 from pktjax.features.knowledge import Vectors
 from pktjax.flaws import WINDOW, Switches
 from pktjax.models.products import Precision
 from pktjax.progress import Progress
-from pktjax.reading import Data, Log, read_log
+from pktjax.reading import Data, Log, log_of, read_log
 from pktjax.reading.log import TEST
 from pktjax.simulation import simulate_course
 from pktjax.sweep import Workers
@@ -75,7 +75,7 @@ class Comparison:
 
 def compare(
     data: Data,
-    models: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] = ("dkt", "code-dkt"),
+    models: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] | None = None,
     *,
     assignments: str | Sequence[str] | None = None,
     pool: bool = False,
@@ -104,6 +104,7 @@ def compare(
     Args:
         data: A path, a DataFrame, or a `Log` from `read_log`.
         models: Names such as "code-dkt+w0", or model objects, or a dictionary of them by name.
+            By default "best-lr" and "dkt", and "code-dkt" where the log has code.
         pool: Treats the assignments as one, so that histories run across them.
         protocol: "holdout" tests on a fifth of the students. "all-students" tests each student
             once. "time" trains on what came before `split_at`, and tests on the rest.
@@ -125,17 +126,20 @@ def compare(
     """
     grid, progress = load_grid(grid), progress or Progress()
     features, seeds = features or FeatureSettings(), seeds or papers_seeds(grid)
-    variants, notes = _variants(models, grid), runs.Notes(progress)
-    asked = Switches.named(flaws, window)
-    switches = asked.reaching([variant.estimator for variant in variants], grid)
-    switches.check(validation_only, features.context)
-    notes.say(*asked.idle(switches))
     if test is not None:
         if isinstance(data, Log) or splits is not None or protocol != "holdout":
             raise InputError(
                 "`test` takes no `splits`, other protocol or Log: see read_log(test=)."
             )
         data = read_log(data, test=test)
+    if models is None:
+        data = log_of(data)
+        models = ["best-lr", "dkt", *["code-dkt"] * has_code(data.attempts)]
+    variants, notes = _variants(models, grid), runs.Notes(progress)
+    asked = Switches.named(flaws, window)
+    switches = asked.reaching([variant.estimator for variant in variants], grid)
+    switches.check(validation_only, features.context)
+    notes.say(*asked.idle(switches))
     given = None if splits is None else GivenSplits(splits)
     plan = Protocol(protocol, seeds, given, split_at, validation_only, validates=not grid.runs)
     log = runs.open_log(data, notes, switches.log)
@@ -197,6 +201,9 @@ def compare(
             "protocol": protocol,
             "split_at": None if split_at is None else str(split_at),
             "grid": dataclasses.asdict(grid),
+            "schedules": {
+                model: schedule_of(x.candidates[0]) for (_, model), x in contests.items()
+            },
             "validation_only": validation_only,
             "precision": precision,
             "window": switches.window if switches.has_window else None,

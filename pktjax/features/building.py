@@ -125,6 +125,10 @@ def identities(names: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(blake2b(x, digest_size=8).digest() for x in encoded), "<u8")
 
 
+def has_code(table: pd.DataFrame) -> bool:
+    return "code" in table and bool(table["code"].str.strip().ne("").any())
+
+
 def build_features(
     log: Log,
     table: pd.DataFrame,
@@ -133,8 +137,7 @@ def build_features(
     vectors: Vectors | None = None,
 ) -> Features:
     """Works out what `needs` names for `table`, which is all or part of `log.attempts`."""
-    has_code = "code" in table and table["code"].str.strip().ne("").any()
-    index = settings.index or ("skill" if log.has_skills and not has_code else "problem")
+    index = settings.index or ("skill" if log.has_skills and not has_code(table) else "problem")
     settings = dataclasses.replace(settings, index=index)
     table = table.assign(**{ITEM: table[index]})
     code, inputs = None, []
@@ -142,7 +145,7 @@ def build_features(
     rows = {}  # of the arrays that are not in the table's order
     notes: list[str] = []
     # A fitted model may be given attempts whose code is all empty; fitting on them is a mistake.
-    if "paths" in needs and not (has_code or ("code" in table and settings.language)):
+    if "paths" in needs and not (has_code(table) or ("code" in table and settings.language)):
         raise InputError(
             f"{log.name}: has no code, which this model reads. If it is in a column of another "
             "name, give --column code=NAME."

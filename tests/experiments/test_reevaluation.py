@@ -383,7 +383,7 @@ def test_results_are_refused_before_the_log_is_read(tmp_path, monkeypatch, capsy
 def test_every_output_of_simulated_data_says_so(run, tmp_path, monkeypatch):
     log = dataclasses.replace(pktjax.read_log(invented()), simulated=True)
     monkeypatch.undo()
-    monkeypatch.setattr(Figure, "savefig", lambda self, path, dpi: path.write_text(texts(self)))
+    monkeypatch.setattr(Figure, "savefig", lambda self, path, **_: path.write_text(texts(self)))
     run(log, models=["dkt"], kind="no file")
     outputs = [x for x in tmp_path.glob("*.*") if x.name != "run.json"]
     assert len(outputs) == 5 * 3 + 3

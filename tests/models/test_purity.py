@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from pktjax import InputError
+from pktjax.estimators.interface import Estimator
 from pktjax.estimators.registry import variant_of
 from pktjax.models import DKT, ECKT, CodeDKT, Dropout
 from pktjax.models.dropout import dropout_scale, salt_of
@@ -115,10 +116,14 @@ def test_a_name_gives_its_variant():
 
 
 def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():
-    own = dataclasses.make_dataclass("Own", [("width", int, 4)], frozen=True)
+    own = dataclasses.make_dataclass("Own", [("width", int, 4)], frozen=True, bases=(Estimator,))
     assert [variant_of(x).name for x in (own(), own(9))] == ["Own", "Own+width=9"]
     with pytest.raises(InputError, match="has a field 'patience'"):
-        variant_of(dataclasses.make_dataclass("Own", [("patience", int, 5)], frozen=True)())
+        variant_of(
+            dataclasses.make_dataclass(
+                "Own", [("patience", int, 5)], frozen=True, bases=(Estimator,)
+            )()
+        )
 
 
 @pytest.mark.parametrize(
