@@ -163,4 +163,5 @@ class _Replayer:
     def _names(self, attempt: Attempt) -> dict[str, Any]:
         names = {x: attempt.label(x) for x in ("problem", "skill", "assignment")}
         known = {x: attempt.value(x) for x in self._known}
+        known |= {"time": attempt.time} if attempt.time else {}
         return {str(name): x for name, x in attempt.row.items()} | names | known

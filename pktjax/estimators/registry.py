@@ -9,8 +9,9 @@ from pktjax.bkt import BKT
 from pktjax.errors import InputError
 from pktjax.estimators.bkt.estimator import BKTEstimator
 from pktjax.estimators.interface import Estimator
+from pktjax.estimators.irt import IRT
 from pktjax.estimators.network import Network
-from pktjax.estimators.regression import PFA, BestLR, ItemMean
+from pktjax.estimators.regression import DAS3H, PFA, BestLR, ItemMean
 from pktjax.estimators.tabular import Tabular
 from pktjax.models.contract import is_network, unwrapped
 
@@ -33,6 +34,8 @@ MODELS: dict[str, Estimator] = {
     "item-mean": ItemMean(),
     "pfa": PFA(),
     "best-lr": BestLR(),
+    "das3h": DAS3H(),
+    "irt": IRT(),
 }
 
 

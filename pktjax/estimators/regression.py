@@ -3,13 +3,14 @@
 item-mean   logit = d[problem]
 pfa         logit = sum over skills k of  b[k] + g[k] s_k + r[k] f_k
 best-lr     both, with log(1 + count), and with such counts on the problem and over all problems
+das3h       best-lr, with every count also in four windows
 """
 
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from scipy.special import expit, logit
 
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
+from pktjax.estimators.counting import WINDOWS, Counts, Key, Tally, count_table
 from pktjax.estimators.interface import (
     Chance,
     Estimator,
@@ -27,25 +29,31 @@ from pktjax.estimators.interface import (
     smoothed_share,
 )
 from pktjax.features.building import Features, FeatureSettings
-from pktjax.features.earlier import Earlier
 from pktjax.features.planning import Fold
 from pktjax.features.windows import windows_of
 from pktjax.reading.merging import skills_in
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
-_OVERALL = ("all", "")
-Tally = dict[tuple[str, str], tuple[int, int]]  # right and wrong, by kind and name
 
 
-class _Counts(NamedTuple):
-    """`N` attempts, which have `M` skills between them. Each pair is right, then wrong."""
+def check_penalty(penalty: float) -> None:
+    if not 0 < penalty < math.inf:
+        raise InputError(f"The penalty must be a number above 0, not {penalty}.")
 
-    problem: np.ndarray  # [N] a place in the known problems, or -1
-    overall: np.ndarray  # [N, 2]
-    on_problem: np.ndarray  # [N, 2]
-    attempt: np.ndarray  # [M]
-    skill: np.ndarray  # [M] a place in the known skills, or -1
-    on_skill: np.ndarray  # [M, 2]
+
+def logistic_weights(
+    design: Any, correct: np.ndarray, penalty: float, solver: str = "newton-cg"
+) -> np.ndarray:
+    """The intercept, then a weight for each column of the [N, D] `design`."""
+    if correct.all() or not correct.any():
+        return np.append(logit(smoothed_share(correct)), np.zeros(design.shape[1]))
+    from sklearn.linear_model import LogisticRegression  # a second that `predict` need not wait
+
+    found = LogisticRegression(solver=solver, tol=1e-6)
+    # scikit-learn 1.10, which needs Python 3.12, replaces C with its inverse.
+    strength = {"alpha": penalty} if hasattr(found, "alpha") else {"C": 1 / penalty}
+    found.set_params(**strength).fit(design, correct)
+    return np.append(found.intercept_, found.coef_)
 
 
 class _Baseline(Estimator):
@@ -57,19 +65,20 @@ class _Baseline(Estimator):
         problems = table["problem"].unique() if "problem" in self.weighs else ()
         cells = table["skill"].unique() if "skill" in self.weighs else ()
         skills = {skill for cell in cells for skill in skills_in(cell)}
-        fitted = Regression(self, pd.Index(sorted(problems)), pd.Index(sorted(skills)), np.empty(0))
+        clock = ("time" if "time" in table else "steps") if isinstance(self, DAS3H) else None
+        fitted = Regression(self, pd.Index(sorted(problems)), pd.Index(sorted(skills)), clock)
         counts, scored = fitted.count(table, data.settings.context)
         fitted.weights = self._weights(fitted, counts, scored, table["correct"].to_numpy(bool))
         return fitted
 
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "Regression":
-        problems, skills = pd.Index(entry["problems"]), pd.Index(entry["skills"])
-        size = 1 + len(problems) + 3 * len(skills) + 4 * isinstance(self, BestLR)
-        check_sizes(weights=(size, len(arrays["weights"])))
-        return Regression(self, problems, skills, arrays["weights"])
+        names = pd.Index(entry["problems"]), pd.Index(entry["skills"])
+        fitted = Regression(self, *names, entry.get("clock"), arrays["weights"])
+        check_sizes(weights=(1 + fitted.width, len(fitted.weights)))
+        return fitted
 
     def _weights(
-        self, blank: "Regression", counts: _Counts, scored: np.ndarray, correct: np.ndarray
+        self, blank: "Regression", counts: Counts, scored: np.ndarray, correct: np.ndarray
     ) -> np.ndarray:
         raise NotImplementedError
 
@@ -81,7 +90,7 @@ class ItemMean(_Baseline):
     weighs = ("problem",)
 
     def _weights(
-        self, blank: "Regression", counts: _Counts, scored: np.ndarray, correct: np.ndarray
+        self, blank: "Regression", counts: Counts, scored: np.ndarray, correct: np.ndarray
     ) -> np.ndarray:
         overall = smoothed_share(correct)
         right, tries = (np.bincount(counts.problem[scored], x) for x in (correct, None))
@@ -97,32 +106,31 @@ class PFA(_Baseline):
     grid = {"penalty": PENALTIES}  # noqa: RUF012
 
     def __post_init__(self) -> None:
-        if not 0 < self.penalty < math.inf:
-            raise InputError(f"The penalty must be a number above 0, not {self.penalty}.")
+        check_penalty(self.penalty)
 
     def _weights(
-        self, blank: "Regression", counts: _Counts, scored: np.ndarray, correct: np.ndarray
+        self, blank: "Regression", counts: Counts, scored: np.ndarray, correct: np.ndarray
     ) -> np.ndarray:
         row, column, value = blank.entries(counts)
-        design = sparse.csr_array((value, (row.astype(np.int32), column.astype(np.int32))))[scored]
-        design.eliminate_zeros()
-        if correct.all() or not correct.any():
-            return np.append(logit(smoothed_share(correct)), np.zeros(design.shape[1]))
-        from sklearn.linear_model import LogisticRegression  # a second that `predict` need not wait
-
+        design = sparse.csr_array((value, (row, column)), (len(scored), blank.width))[scored]
         # PFA has few weights, and raw counts on which a first-order method would crawl.
         is_small = blank.problems.empty and len(blank.skills) <= 500
-        found = LogisticRegression(solver="newton-cholesky" if is_small else "newton-cg", tol=1e-6)
-        # scikit-learn 1.10, which needs Python 3.12, replaces C with its inverse.
-        strength = {"alpha": self.penalty} if hasattr(found, "alpha") else {"C": 1 / self.penalty}
-        found.set_params(**strength).fit(design, correct)
-        return np.append(found.intercept_, found.coef_)
+        solver = "newton-cholesky" if is_small else "newton-cg"
+        return logistic_weights(design, correct, self.penalty, solver)
 
 
 class BestLR(PFA):
     """The best logistic regression of Gervet et al. (2020)."""
 
     weighs = ("problem", "skill")
+
+
+@dataclasses.dataclass(frozen=True)
+class DAS3H(BestLR):
+    """Choffin et al. (2019), with `counting.WINDOWS`, and overall counts in place of an ability."""
+
+    penalty: float = 10.0
+    grid = {"penalty": (1.0, 10.0, 100.0)}  # noqa: RUF012
 
 
 @dataclasses.dataclass
@@ -132,7 +140,16 @@ class Regression(Fitted):
     model: _Baseline
     problems: pd.Index  # those with a weight
     skills: pd.Index
-    weights: np.ndarray  # the intercept, then in the order of `_terms`
+    clock: str | None  # what measures its windows, if it has any
+    # The intercept, then in the order of `_terms`.
+    weights: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
+
+    @property
+    def width(self) -> int:
+        """The columns of the design matrix."""
+        counts = 2 * (1 + len(WINDOWS[self.clock]))
+        shared = 2 * counts * isinstance(self.model, BestLR)
+        return len(self.problems) + (1 + counts) * len(self.skills) + shared
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         counts, scored = self.count(data.table, data.settings.context)
@@ -143,60 +160,37 @@ class Regression(Fitted):
         return {column: names[column] for column in self.model.weighs}
 
     def state(self) -> State:
-        names = {"problems": list(self.problems), "skills": list(self.skills)}
+        names = {"problems": list(self.problems), "skills": list(self.skills), "clock": self.clock}
         return names | {"settings": self.model.hyperparameters()}, {"weights": self.weights}
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> "Regression":
         return self
 
     def start(self) -> Tally:
-        return {}
+        return Tally(self.clock, {})
 
     def update(self, memory: Tally, attempt: Attempt, is_tied: bool) -> Tally:
-        tally, on_skills = dict(memory), (("skill", x) for x in attempt.skills)
-        for key in (_OVERALL, ("problem", attempt.problem), *on_skills):
-            right, wrong = tally.get(key, (0, 0))
-            tally[key] = right + attempt.correct, wrong + (not attempt.correct)
-        return tally
+        return memory.after(attempt, is_tied)
 
     def chances(self, memory: Tally, questions: Sequence[Attempt]) -> list[Chance]:
-        problems = [("problem", x.problem) for x in questions]
-        skills = [("skill", name) for x in questions for name in x.skills]
-        counts = _Counts(
-            problem=np.array([self._places.get(x, -1) for x in problems]),
-            overall=np.array([memory.get(_OVERALL, (0, 0))] * len(questions)),
-            on_problem=np.array([memory.get(x, (0, 0)) for x in problems]),
-            attempt=np.repeat(np.arange(len(questions)), [len(x.skills) for x in questions]),
-            skill=np.array([self._places.get(x, -1) for x in skills]),
-            on_skill=np.array([memory.get(x, (0, 0)) for x in skills]),
-        )
+        counts = memory.counts(questions, self._places)
         return [*map(Chance, *(x.tolist() for x in self._of(counts)))]
 
-    def count(self, table: pd.DataFrame, context: int | None) -> tuple[_Counts, np.ndarray]:
-        """The counts of every row of every window, and which of those rows are scored."""
+    def count(self, table: pd.DataFrame, context: int | None) -> tuple[Counts, np.ndarray]:
+        """The counts of every row of every window of context, and which of those are scored."""
         table, history, scored = windows_of(table, context)
-        overall, problem, skill = (Earlier(table, x, history) for x in (None, "problem", "skill"))
-        back = np.empty_like(problem.attempt)
-        back[problem.attempt] = overall.attempt
-        return _Counts(
-            problem=self.problems.get_indexer(problem.names)[problem.group[back]],
-            overall=overall.answers(table["correct"]),
-            on_problem=problem.answers(table["correct"])[back],
-            attempt=skill.attempt,
-            skill=self.skills.get_indexer(skill.names)[skill.group],
-            on_skill=skill.answers(table["correct"]),
-        ), scored
+        return count_table(table, history, self.problems, self.skills, self.clock), scored
 
-    def entries(self, counts: _Counts) -> tuple[np.ndarray, ...]:
-        """The design matrix's rows, columns and values."""
+    def entries(self, counts: Counts) -> tuple[np.ndarray, ...]:
+        """The rows, columns and values where the design matrix is not 0."""
         entries, start = [], 0
         for row, place, size, value in self._terms(counts):
-            known = place >= 0
-            entries.append((row[known], start + place[known], value[known]))
+            kept = (place >= 0) & (value != 0)
+            entries.append((np.int32(row[kept]), np.int32(start + place[kept]), value[kept]))
             start += size
         return tuple(map(np.concatenate, zip(*entries, strict=True)))
 
-    def _terms(self, counts: _Counts) -> Iterator[tuple[np.ndarray, np.ndarray, int, np.ndarray]]:
+    def _terms(self, counts: Counts) -> Iterator[tuple[np.ndarray, np.ndarray, int, np.ndarray]]:
         """For each group of weights: the rows, each one's place in it, its size, and the values."""
         rows, is_best = np.arange(len(counts.problem)), isinstance(self.model, BestLR)
         yield rows, counts.problem, len(self.problems), np.ones(len(rows))
@@ -207,7 +201,7 @@ class Regression(Fitted):
             for count in (*counts.on_problem.T, *counts.overall.T):
                 yield rows, np.zeros_like(rows), 1, np.log1p(count)
 
-    def _of(self, counts: _Counts) -> tuple[np.ndarray, np.ndarray]:
+    def _of(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """[N] Probabilities, and true where an unknown problem or skill added nothing to one."""
         row, column, value = self.entries(counts)
         terms = np.bincount(row, self.weights[1:][column] * value, len(counts.problem))
@@ -216,6 +210,6 @@ class Regression(Fitted):
         return expit(self.weights[0] + terms), unseen
 
     @cached_property
-    def _places(self) -> dict[tuple[str, str], int]:
+    def _places(self) -> dict[Key, int]:
         """An index's own look-up is too slow for one attempt."""
         return {(kind, x): k for kind, own in self.known().items() for k, x in enumerate(own)}

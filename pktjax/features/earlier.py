@@ -92,12 +92,23 @@ class Earlier:
     def first(self, values: ArrayLike, default: float = 0.0) -> np.ndarray:
         return self._of_attempts(self._at(self._sorted(values), self._start, default))
 
-    def answers(self, correct: ArrayLike) -> np.ndarray:
-        """[M, 2] The right and the wrong ones so far, for each of `attempt` and `group`."""
-        own = np.asarray(correct, bool)[self.attempt]
+    def answers(
+        self, correct: ArrayLike, window: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """[M, 2] The right and the wrong ones so far, for each of `attempt` and `group`.
+
+        A `window` is an [N] clock that never falls in a history, and the [N] reading after which
+        each row's answers count.
+        """
+        own, start = np.asarray(correct, bool)[self.attempt], self._start
+        if window is not None:
+            readings, rank = np.unique(window[0], return_inverse=True)
+            first = np.searchsorted(readings, window[1], "right")
+            ranks = (start * len(readings) + x[self.attempt] for x in (rank, first))
+            start = np.searchsorted(next(ranks), next(ranks)).clip(start, self._end)
         before = np.cumsum(own) - own
-        right = before[self._end] - before[self._start]
-        return np.stack([right, self._end - self._start - right], axis=1)
+        right = before[self._end] - before[start]
+        return np.stack([right, self._end - start - right], axis=1)
 
     def _sorted(self, values: ArrayLike) -> np.ndarray:
         return np.asarray(values, float)[self.attempt]
