@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.checks import CHECKS, MEMORY, OUTCOMES
-from pktjax.auditing.edits import TURNS, Editor
-from pktjax.auditing.judges import Finding, Judge, Random, Repeatable
 from pktjax.auditing.loading import set_up
-from pktjax.auditing.material import LONGEST, Material
-from pktjax.auditing.options import check_tolerance, skipped
-from pktjax.auditing.rounding import rounding_of
-from pktjax.auditing.subject import Subject
-from pktjax.auditing.verdict import FAILED, PASSED, Audit, leak_from
 from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import LONGEST, AttemptPool
+from pktjax.probing.calling import Caller
+from pktjax.probing.checks import CHECKS, MEMORY, OUTCOMES, skipped
+from pktjax.probing.edits import TURNS, Editor
+from pktjax.probing.judges import Finding, Judge, Random, Repeatable, check_tolerance, rounding_of
+from pktjax.probing.verdict import FAILED, PASSED, Audit, leak_from
 from pktjax.reading import Data
 
 _READABLE = {"answers": "answer", "code": "code", "problems": "problem"}
@@ -48,33 +46,33 @@ def audit(
     """
     skip = skipped(skip, CHECKS)
     check_tolerance(tolerance)
-    function, material, table, rng = set_up(model, data, longest, seed)
-    subject, editor = Subject(function, is_real=material.is_real), Editor(table, material, rng)
+    function, pool, table, rng = set_up(model, data, longest, seed)
+    caller, editor = Caller(function, is_real=pool.is_real), Editor(table, pool, rng)
 
-    judge = judge_for(subject, table, material, rng, tolerance)
+    judge = judge_for(caller, table, pool, rng, tolerance)
     states, findings = _run_checks(judge, editor, skip)
     if isinstance(judge, Repeatable) and not all(_repeats(judge, x) for x in findings.values()):
         # The model is random, but too rarely for the first calls to have shown it.
-        judge = judge_for(subject, table, material, rng, tolerance, is_random=True)
+        judge = judge_for(caller, table, pool, rng, tolerance, is_random=True)
         states, findings = _run_checks(judge, editor, skip)
 
     reads = () if MEMORY in findings else _reads(judge, editor)
     if not findings and not reads and isinstance(judge, Repeatable):
         _refuse_a_cache(judge, editor)
     leaks = {name: leak_from(name, finding) for name, finding in findings.items()}
-    return Audit(states, leaks, subject.calls, reads, isinstance(judge, Random))
+    return Audit(states, leaks, caller.calls, reads, isinstance(judge, Random))
 
 
 def judge_for(
-    subject: Subject,
+    caller: Caller,
     table: pd.DataFrame,
-    material: Material,
+    pool: AttemptPool,
     rng: np.random.Generator,
     tolerance: float,
     *,
     is_random: bool = False,
 ) -> Judge:
-    usual = [subject(table) for _ in range(3)]
+    usual = [caller(table) for _ in range(3)]
     if np.any(np.abs(usual[0] - 0.5) > 0.5 + 1e-3):
         raise InputError(
             f"The model must return probabilities, but its values run from {usual[0].min():.3g} "
@@ -82,9 +80,9 @@ def judge_for(
         )
     rounding = rounding_of(usual[0], tolerance)
     if is_random or np.ptp(usual, axis=0).max() > rounding.fine:
-        usual += [subject(table) for _ in range(_USUAL_CALLS - len(usual))]
-        return Random(subject, np.array(usual), rounding, material, rng)
-    return Repeatable(subject, np.array(usual[:1]), rounding, material, rng)
+        usual += [caller(table) for _ in range(_USUAL_CALLS - len(usual))]
+        return Random(caller, np.array(usual), rounding, pool, rng)
+    return Repeatable(caller, np.array(usual[:1]), rounding, pool, rng)
 
 
 def _run_checks(
@@ -105,7 +103,7 @@ def _run_checks(
 
 def _repeats(judge: Judge, finding: Finding) -> bool:
     probe = finding.probe
-    again = [judge.subject.observe(probe, x)[0] for x in (probe.before, probe.after) * 2]
+    again = [judge.caller.observe(probe, x)[0] for x in (probe.before, probe.after) * 2]
     slack = judge.rounding.fine
     is_same = np.allclose(again, finding[1:] * 2, rtol=0, atol=slack)
     return is_same and abs(finding.after - finding.before) > slack
@@ -124,7 +122,7 @@ def _refuse_a_cache(judge: Judge, editor: Editor) -> None:
 
     def as_new(table: pd.DataFrame, mark: int) -> np.ndarray:
         renamed = table.assign(student=table["student"] + "+" * mark)
-        return judge.subject(renamed.iloc[:-mark])[: len(table) - 2]
+        return judge.caller(renamed.iloc[:-mark])[: len(table) - 2]
 
     edited = editor.change(editor.half(), editor.open, [*OUTCOMES, "problem"]).after
     usual = judge.usual[0, :-2]

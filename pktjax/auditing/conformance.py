@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.models import stand_in_vectors
 from pktjax.auditing.pipeline.course import invent_course, with_answers
 from pktjax.errors import InputError
 from pktjax.estimators.fitting import FittedModel, fit
@@ -19,6 +18,7 @@ from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.estimators.saving import load_model, save_model
 from pktjax.evaluation.comparing import compare
 from pktjax.features.attempts import COLUMN, KNOWN, named
+from pktjax.probing.estimators import stand_in_vectors
 
 _ROUNDING = 1e-4
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pktjax.auditing.checks import OUTCOMES
-from pktjax.auditing.edits import Editor
 from pktjax.auditing.loading import set_up
-from pktjax.auditing.rounding import rounding_of
-from pktjax.auditing.subject import Subject, as_array
 from pktjax.errors import InputError
+from pktjax.probing.calling import Caller, as_array
+from pktjax.probing.checks import OUTCOMES
+from pktjax.probing.edits import Editor
+from pktjax.probing.judges import rounding_of
 from pktjax.reading import Data
 
 if TYPE_CHECKING:
@@ -30,16 +30,16 @@ def dependence_matrix(
     Entry [t, s] is how far prediction t moves when attempt s's outcomes change. A causal model has
     zeros on and above the diagonal.
     """
-    function, material, _, rng = set_up(model, data, length, seed)
-    picks = rng.integers(len(material.attempts), size=length)
-    table = material.deal(np.array([length]), picks, np.zeros(length, bool))
-    subject, editor = Subject(function, is_real=material.is_real), Editor(table, material, rng)
-    usual = subject(table)
+    function, pool, _, rng = set_up(model, data, length, seed)
+    picks = rng.integers(len(pool.attempts), size=length)
+    table = pool.deal(np.array([length]), picks, np.zeros(length, bool))
+    caller, editor = Caller(function, is_real=pool.is_real), Editor(table, pool, rng)
+    usual = caller(table)
     rounding = rounding_of(usual, 0).fine
-    if np.abs(subject(table) - usual).max() > rounding:
+    if np.abs(caller(table) - usual).max() > rounding:
         raise InputError("A random model has no dependence matrix. Turn dropout and sampling off.")
     probes = (editor.change(table.index == x, editor.open, OUTCOMES) for x in range(length))
-    moves = np.abs([subject.observe(x, x.after) - usual[editor.open] for x in probes]).T
+    moves = np.abs([caller.observe(x, x.after) - usual[editor.open] for x in probes]).T
     return np.where(moves > rounding, moves, 0)
 
 

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.material import LONGEST, Material, invent, sample
-from pktjax.auditing.options import random_from
-from pktjax.auditing.subject import Function, running_users_code
 from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import LONGEST, AttemptPool, invent, random_from, sample
+from pktjax.probing.calling import Function, running_users_code
 from pktjax.reading import Data
 
 
 class Setting(NamedTuple):
     function: Function
-    material: Material
+    pool: AttemptPool
     table: pd.DataFrame
     rng: np.random.Generator
 
@@ -35,16 +34,16 @@ def set_up(model: Any, data: Data | None, longest: int, seed: int) -> Setting:
         raise InputError(f"The longest history needs at least 4 attempts, not {longest}.")
     rng, function = random_from(seed), plain_function(model)
     if function is not None:
-        material = invent(rng) if data is None else sample(data, rng)
-        return Setting(function, material, material.table(rng, longest), rng)
+        pool = invent(rng) if data is None else sample(data, rng)
+        return Setting(function, pool, pool.table(rng, longest), rng)
 
-    from pktjax.auditing import models  # and with it JAX
+    from pktjax.probing import estimators as models  # and with it JAX
 
     with running_users_code("The model could not be set up", quote=data is None):
         model = models.open_model(model)
-        material = models.material_for(model, data, rng)
-        table = material.table(rng, longest)
-        return Setting(models.function_of(model, table, seed), material, table, rng)
+        pool = models.pool_for(model, data, rng)
+        table = pool.table(rng, longest)
+        return Setting(models.function_of(model, table, seed), pool, table, rng)
 
 
 def plain_function(model: Any) -> Function | None:

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.subject import Function, as_array
 from pktjax.errors import InputError
+from pktjax.probing.calling import Function, as_array
 from pktjax.sorting import first_of_run
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.checks import CHECKS, Case
-from pktjax.auditing.edits import TURNS, Editor
-from pktjax.auditing.material import invent
-from pktjax.auditing.options import check_names
+from pktjax.probing.attempt_pool import invent
+from pktjax.probing.checks import CHECKS, Case, check_names
+from pktjax.probing.edits import TURNS, Editor
 
 try:
     from hypothesis import assume
@@ -16,7 +15,7 @@ except ModuleNotFoundError as error:
         'The strategies need Hypothesis. In your clone of pktjax, run: pip install ".[testing]"'
     ) from error
 
-_MATERIAL = invent(np.random.default_rng(0))
+_POOL = invent(np.random.default_rng(0))
 
 
 def tables(longest: int = 12) -> st.SearchStrategy[pd.DataFrame]:
@@ -30,17 +29,17 @@ def cases(draw: st.DrawFn, *checks: str, longest: int = 12) -> Case:
     check_names(checks, CHECKS)
     name = draw(st.sampled_from(checks or list(CHECKS)))
     check, table = CHECKS[name], draw(_labelled_tables(longest))
-    editor = Editor(table, _MATERIAL, np.random.default_rng(draw(st.integers(0, 2**16))))
+    editor = Editor(table, _POOL, np.random.default_rng(draw(st.integers(0, 2**16))))
     probe = check.probe(editor, draw(st.integers(0, TURNS - 1)))
     assume(probe.is_usable)
-    return Case(name, probe, _MATERIAL)
+    return Case(name, probe, _POOL)
 
 
 @st.composite
 def _labelled_tables(draw: st.DrawFn, longest: int) -> pd.DataFrame:
-    attempts = st.tuples(st.integers(0, len(_MATERIAL.attempts) - 1), st.booleans())
+    attempts = st.tuples(st.integers(0, len(_POOL.attempts) - 1), st.booleans())
     histories = draw(
         st.lists(st.lists(attempts, min_size=1, max_size=longest), min_size=1, max_size=4)
     )
     picks, tied = np.concatenate(histories).T
-    return _MATERIAL.deal(np.array([*map(len, histories)]), picks, tied.astype(bool))
+    return _POOL.deal(np.array([*map(len, histories)]), picks, tied.astype(bool))

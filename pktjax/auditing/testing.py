@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from pktjax.auditing.auditor import audit, judge_for
-from pktjax.auditing.checks import CHECKS, Case
-from pktjax.auditing.subject import Function, Subject
-from pktjax.auditing.verdict import leak_from
+from pktjax.probing.calling import Caller, Function
+from pktjax.probing.checks import CHECKS, Case
+from pktjax.probing.verdict import leak_from
 
 
 def assert_causal(model: Any, *arguments: Any, **options: Any) -> None:
@@ -21,7 +21,7 @@ def assert_causal(model: Any, *arguments: Any, **options: Any) -> None:
 def assert_ignores(function: Function, case: Case, *, tolerance: float = 0.0) -> None:
     """Fails if one case from `strategies.cases` shows a leak."""
     __tracebackhide__ = True
-    subject, rng = Subject(function, is_real=case.material.is_real), np.random.default_rng(0)
-    judge = judge_for(subject, case.probe.before, case.material, rng, tolerance)
+    caller, rng = Caller(function, is_real=case.pool.is_real), np.random.default_rng(0)
+    judge = judge_for(caller, case.probe.before, case.pool, rng, tolerance)
     if finding := judge.find([case.probe], within_student=CHECKS[case.check].within_student):
         raise AssertionError(str(leak_from(case.check, finding)))

@@ -13,7 +13,7 @@ from pktjax.cli.startup import set_up_jax
 from pktjax.errors import InputError
 
 if TYPE_CHECKING:
-    from pktjax.auditing.verdict import Report
+    from pktjax.probing.verdict import Report
 
 _MODEL_HELP = (
     "module:function, from a DataFrame to a probability for each row; or a model as in `fit`, "
@@ -60,8 +60,8 @@ def audit(
     """Check a model or a pipeline for leaks. Exits 0 if none, 1 if it leaks, 2 on a wrong call."""
     from pktjax.auditing import dependence_matrix, draw_dependence
     from pktjax.auditing.loading import plain_function
-    from pktjax.auditing.material import LONGEST
-    from pktjax.auditing.subject import running_users_code
+    from pktjax.probing.attempt_pool import LONGEST
+    from pktjax.probing.calling import running_users_code
     from pktjax.reading import Options
     from pktjax.writing import files
 

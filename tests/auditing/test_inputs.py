@@ -82,7 +82,7 @@ def cached():
         (causal, {"longest": 1}, "at least 4"),
         (causal, {"tolerance": np.nan}, "tolerance"),
         (causal, {"data": course(3).assign(correct=1)}, "both right and wrong"),
-        (3, {}, "neither a function"),
+        (3, {}, "is not a model"),
         ("nowhere:model", {}, "Cannot load 'nowhere:model'"),
     ],
 )

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.options import check_tolerance, random_from, skipped
+from pktjax.auditing.pipeline.calling import Caller, before_the_split, pipeline_of
 from pktjax.auditing.pipeline.checks import CHECKS, COIN_FLIP, PIPELINE_CHECKS, Run
 from pktjax.auditing.pipeline.coin_flip import FALSE_ALARM, CoinFlip, flip_coins, flipped
 from pktjax.auditing.pipeline.course import course_of, invent_course
-from pktjax.auditing.pipeline.hazards import hazards_of
-from pktjax.auditing.pipeline.subject import Subject, before_the_split, pipeline_of
-from pktjax.auditing.rounding import rounding_of
-from pktjax.auditing.verdict import FAILED, PASSED, Leak, Report, leak_in, moved
 from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import random_from
+from pktjax.probing.checks import skipped
+from pktjax.probing.judges import check_tolerance, rounding_of
+from pktjax.probing.verdict import FAILED, PASSED, Leak, Report, leak_in, moved
 from pktjax.progress import Progress
-from pktjax.reading import Data, Log, read_log
+from pktjax.reading import Data, Log, inspect, read_log
+from pktjax.reading.repeats import originals
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,16 +72,16 @@ def audit_pipeline(
             f"--{log.flaws[0]} is for the pipeline to choose. For pktjax's own, give "
             f"--flaw {log.flaws[0]}."
         )
-    subject = Subject(pipeline_of(pipeline, flaws, protocol), is_real=log is not None)
+    caller = Caller(pipeline_of(pipeline, flaws, protocol), is_real=log is not None)
     table = course_of(log) if log else invent_course(rng)
-    usual, on_noise = Run(table, subject(table), rng), subject(flipped(table, rng))
+    usual, on_noise = Run(table, caller(table), rng), caller(flipped(table, rng))
     slack = rounding_of(usual.predictions.to_numpy(), tolerance).coarse
     if _distance(usual.predictions, on_noise) == 0:
         raise InputError(
             "The pipeline's predictions stay the same when every answer changes, so no audit can "
             "see what it reads. It must train on the table that it is given, with no cache."
         )
-    if CHECKS.keys() - skip and _distance(usual.predictions, subject(table)) > slack / 2:
+    if CHECKS.keys() - skip and _distance(usual.predictions, caller(table)) > slack / 2:
         raise InputError(
             "The pipeline's predictions differ between two runs on one table. Fix its seeds, or "
             "give a tolerance of over twice the difference."
@@ -90,30 +91,30 @@ def audit_pipeline(
     for name in (x for x in PIPELINE_CHECKS if x not in skip):
         outcome: Leak | str
         if name == COIN_FLIP:
-            coins = flip_coins(subject, table, on_noise, rng)
+            coins = flip_coins(caller, table, on_noise, rng)
             outcome = PASSED if coins.passed else _beats_coins(table, coins)
         elif failed := [x for x in CHECKS[name].needs if x in leaks]:
             outcome = f"not run, as {failed[0]} failed"
         else:
-            outcome = _run_check(name, subject, usual, slack, rng)
+            outcome = _run_check(name, caller, usual, slack, rng)
         if isinstance(outcome, Leak):
             leaks[name], outcome = outcome, FAILED
         states[name] = outcome
-        progress.note(f"After {subject.calls} runs, {name}: {outcome}.")
+        progress.note(f"After {caller.calls} runs, {name}: {outcome}.")
     hazards = tuple(hazards_of(log)) if log else ()
-    return PipelineAudit(states, leaks, subject.calls, hazards, coins.auc if coins else None)
+    return PipelineAudit(states, leaks, caller.calls, hazards, coins.auc if coins else None)
 
 
 def _run_check(
-    name: str, subject: Subject, usual: Run, slack: float, rng: np.random.Generator
+    name: str, caller: Caller, usual: Run, slack: float, rng: np.random.Generator
 ) -> Leak | str:
     """A leak, or the check's state."""
     check = CHECKS[name]
     table = check.stored(usual.table)
-    run = usual if table.equals(usual.table) else Run(table, subject(table), rng)
+    run = usual if table.equals(usual.table) else Run(table, caller(table), rng)
     if not (probe := check.probe(run)).is_usable:
         return check.if_nothing_to_edit
-    before, after = run.predictions, subject(probe.after)
+    before, after = run.predictions, caller(probe.after)
     if set(table["student"][before.index]) != set(table["student"][after.index]):
         return "not run, as its edit changed who is tested"
     if before_the_split(probe.after, after).sum() != run.is_past.sum():
@@ -142,3 +143,19 @@ def _beats_coins(table: pd.DataFrame, coins: CoinFlip) -> Leak:
 def _distance(first: pd.Series, second: pd.Series) -> float:
     """The largest move, or 1 if other rows are predicted."""
     return float((first - second).abs().fillna(1).max())
+
+
+def hazards_of(log: Log) -> list[str]:
+    shapes = inspect(log).assignments
+    merged = sum(count for why, count in log.set_aside.items() if why.startswith("merged"))
+    counts = {
+        "are listed after a later attempt by the same student": shapes["out_of_order"].sum(),
+        "tie with another in time and order": shapes["tied"].sum(),
+        "repeat an answer under its event id": merged,
+        "seem to repeat an answer with no event id": np.sum(originals(log.attempts) >= 0),
+    }
+    return [
+        f"{count:,} ({count / (len(log.attempts) + merged):.1%}) {what}"
+        for what, count in counts.items()
+        if count
+    ]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.auditing.pipeline.calling import before_the_split
 from pktjax.auditing.pipeline.course import backwards, once_per_skill, with_answers
-from pktjax.auditing.pipeline.subject import before_the_split
-from pktjax.auditing.probe import Probe
+from pktjax.probing.edits import Probe
 from pktjax.reading.ordering import rank_in_time
 from pktjax.reading.repeats import originals
 

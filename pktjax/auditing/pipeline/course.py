@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.material import ANSWER, extras_of, invent, largest_assignment
+from pktjax.probing.attempt_pool import ANSWER, extras_of, invent, largest_assignment
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 from pktjax.reading.ordering import rank_in_time
@@ -21,18 +21,18 @@ def invent_course(
 
     Problems are equally hard, so that their ranking by difficulty is easy to upset.
     """
-    material = invent(rng)._replace(students=[f"s{number:02}" for number in range(students)])
-    material = material.with_columns([*columns], [], rng)
+    pool = invent(rng)._replace(students=[f"s{number:02}" for number in range(students)])
+    pool = pool.with_columns([*columns], [], rng)
     lengths = rng.integers(*_LENGTHS, students - 1)  # the catalogue's student is added
     student, position = spread(lengths)
     knows = rng.normal(-1, 1.5, len(lengths))[student] + position / 20 > 0
     correct = rng.random(len(student)) < np.where(knows, 0.85, 0.15)
-    picks = _donors(material.attempts, correct, rng)
-    table = material.deal(lengths, picks, rng.random(len(student)) < 0.1).reset_index(drop=True)
+    picks = _donors(pool.attempts, correct, rng)
+    table = pool.deal(lengths, picks, rng.random(len(student)) < 0.1).reset_index(drop=True)
     return _numbered(
         table.assign(
             # Either clock alone gives the order.
-            time=material.start + pd.to_timedelta(5 * table["order"], unit="min"),
+            time=pool.start + pd.to_timedelta(5 * table["order"], unit="min"),
             # As in real code, some names are a student's own, which a vocabulary would show.
             code=table["code"] + "\nanswer_" + table.index.astype("str") + " = solve([1], 2)\n",
         )

@@ -10,16 +10,56 @@ from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
-from pktjax.auditing.edits import in_another_context
-from pktjax.auditing.material import Material
-from pktjax.auditing.probe import Probe
-from pktjax.auditing.rounding import Rounding
-from pktjax.auditing.shrinking import Shows, narrow_edit, shrink
-from pktjax.auditing.subject import Subject
 from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import AttemptPool
+from pktjax.probing.calling import Caller
+from pktjax.probing.edits import Probe, in_another_context
+from pktjax.probing.shrinking import Shows, narrow_edit, shrink
 
 FALSE_ALARM = 1e-6  # for each suspect of a random model; an audit tries at most 30
+
+
+_BFLOAT16, _FLOAT16, _FLOAT32 = 8, 11, 24  # significant bits
+
+
+class Rounding(NamedTuple):
+    """Moves in probability, in rising order."""
+
+    fine: float  # the last bits of the result itself
+    coarse: float  # what sums taken in another order can add up to
+    gross: float  # more than even half precision, hidden inside a model, explains
+
+    def floor(self, changes_shape: bool) -> float:
+        """No move up to this is a leak. With the same shapes, most models repeat every bit."""
+        return self.coarse if changes_shape else self.fine
+
+    def ceiling(self, changes_shape: bool) -> float:
+        """No move above this is rounding."""
+        return self.gross if changes_shape else self.coarse
+
+
+def rounding_of(predictions: np.ndarray, tolerance: float) -> Rounding:
+    inner = predictions[(predictions > 0) & (predictions < 1)]
+
+    def fits(bits: int, slack: float) -> bool:
+        # A model may take its sigmoid in more precision than it took its logits.
+        return _has_bits(inner, bits, 0) or _has_bits(logit(inner), bits, slack)
+
+    # A few round values, such as 0.25 and 0.5, say nothing about precision.
+    is_varied = len(np.unique(inner.round(3))) >= 8
+    half = next((x for x in (_BFLOAT16, _FLOAT16) if is_varied and fits(x, 1e-5)), None)
+    step = 2.0**-half if half else 0
+    fine = 2.5 * 2.0**-_FLOAT32 if half or fits(_FLOAT32, 1e-12) else 1e-12
+    limits = fine, max(1e-4, 2.5 * step), max(0.02, 8 * step)
+    return Rounding(*(max(limit, tolerance) for limit in limits))
+
+
+def _has_bits(values: np.ndarray, bits: int, slack: float) -> bool:
+    fraction, exponent = np.frexp(values)
+    nearest = np.ldexp(np.round(fraction * 2**bits), exponent - bits)
+    return bool(np.all(np.abs(values - nearest) <= slack))
 
 
 class Finding(NamedTuple):
@@ -34,15 +74,15 @@ class Judge(ABC):
 
     def __init__(
         self,
-        subject: Subject,
+        caller: Caller,
         usual: np.ndarray,
         rounding: Rounding,
-        material: Material,
+        pool: AttemptPool,
         rng: np.random.Generator,
     ) -> None:
         """`usual` is [calls, N] predictions for the table that all screened probes start from."""
-        self.subject, self.usual, self.rounding = subject, usual, rounding
-        self.material, self.rng = material, rng
+        self.caller, self.usual, self.rounding = caller, usual, rounding
+        self.pool, self.rng = pool, rng
 
     def find(self, probes: Sequence[Probe], *, within_student: bool) -> Finding | None:
         for move, probe in self._suspects(probes):
@@ -64,7 +104,7 @@ class Judge(ABC):
     def _screen(self, probe: Probe) -> list[tuple[float, float, Probe]]:
         """The most suspect prediction of each student: how suspect, its move, and its probe."""
         rows = probe.before.index.get_indexer(probe.watched)  # type: ignore[arg-type]
-        after = np.array([self.subject.observe(probe, probe.after) for _ in range(self.repeats)])
+        after = np.array([self.caller.observe(probe, probe.after) for _ in range(self.repeats)])
         before, students = self.usual[:, rows], probe.before["student"].to_numpy()[rows]
         moves = after.mean(axis=0) - before.mean(axis=0)
         strength = self._strength(probe, before, after)
@@ -92,7 +132,7 @@ class Judge(ABC):
         """[2] The watched prediction before and after, asked for in a random order."""
         pair, tables = np.empty(2), (probe.before, probe.after)
         for side in self.rng.permutation(2):
-            (pair[side],) = self.subject.observe(probe, tables[side])
+            (pair[side],) = self.caller.observe(probe, tables[side])
         return pair
 
     def _move(self, probe: Probe) -> float:
@@ -145,7 +185,7 @@ class Repeatable(Judge):
     ) -> bool:
         misses = 0
         for _ in range(times):
-            misses += not counts(self._move(in_another_context(probe, self.material, self.rng)))
+            misses += not counts(self._move(in_another_context(probe, self.pool, self.rng)))
             if misses > times - least:
                 return False
         return True
@@ -194,3 +234,8 @@ class Random(Judge):
             if not self._GIVE_UP < stakes.mean() < 1 / FALSE_ALARM:
                 break
         return bool(stakes.mean() >= 1 / FALSE_ALARM)
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not 0 <= tolerance < 1:
+        raise InputError(f"The tolerance must be at least 0 and below 1, not {tolerance}.")

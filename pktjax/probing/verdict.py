@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from pktjax.auditing.checks import CHECKS
-from pktjax.auditing.judges import FALSE_ALARM, Finding, Random
-from pktjax.auditing.probe import Probe
-from pktjax.auditing.shrinking import column_groups
+from pktjax.probing.checks import CHECKS
+from pktjax.probing.edits import Probe
+from pktjax.probing.judges import FALSE_ALARM, Finding, Random
+from pktjax.probing.shrinking import column_groups
 
 PASSED, FAILED = "passed", "LEAK"
 

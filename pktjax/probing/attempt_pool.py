@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_seed
 from pktjax.reading import Data, Log, log_of
 from pktjax.reading.table import plain
 from pktjax.sorting import spread
@@ -34,7 +34,7 @@ _PROGRAMS = tuple(
 )
 
 
-class Material(NamedTuple):
+class AttemptPool(NamedTuple):
     attempts: pd.DataFrame  # every column but `student`, `time` and `order`
     students: Sequence[str]  # sorted; the first holds the catalogue
     start: pd.Timestamp
@@ -43,7 +43,7 @@ class Material(NamedTuple):
 
     def with_columns(
         self, columns: list[str], known: list[str], rng: np.random.Generator
-    ) -> "Material":
+    ) -> "AttemptPool":
         """Invents those that it lacks of the columns that a model reads."""
         labels = {plain(label): label for label in self.attempts.columns}
         counts = np.resize(_COUNTS, len(self.attempts))
@@ -95,7 +95,7 @@ def extras_of(table: pd.DataFrame) -> list[str]:
 
 def invent(
     rng: np.random.Generator, problems: Sequence[str] = _PROBLEMS, assignment: str = "a1"
-) -> Material:
+) -> AttemptPool:
     problem = np.sort(np.arange(_ATTEMPTS) % len(problems))
     attempts = pd.DataFrame(
         {
@@ -120,7 +120,7 @@ def largest_assignment(log: Log, among: Sequence[str] = ()) -> pd.DataFrame:
     return table
 
 
-def sample(data: Data, rng: np.random.Generator, assignments: Sequence[str] = ()) -> Material:
+def sample(data: Data, rng: np.random.Generator, assignments: Sequence[str] = ()) -> AttemptPool:
     """Right and wrong attempts at the commonest problems of the largest of `assignments`."""
     table = largest_assignment(log_of(data), assignments)
     shuffled = table.sample(frac=1, random_state=rng)
@@ -129,18 +129,18 @@ def sample(data: Data, rng: np.random.Generator, assignments: Sequence[str] = ()
     kinds = shuffled.filter(["correct", "score"]).assign(rare=~shuffled["problem"].isin(common))
     shuffled = shuffled.iloc[np.lexsort([kinds.duplicated(), kinds["rare"]])]
     attempts = shuffled.groupby("correct").head(_ATTEMPTS // 2).sort_values("problem")
-    material = _completed(
+    pool = _completed(
         attempts.drop(columns=["row", "moment", "student", *CLOCK], errors="ignore"),
         list(shuffled["student"].unique()),
         rng,
         is_real=True,
     )
-    return material._replace(start=table["time"].min()) if "time" in table else material
+    return pool._replace(start=table["time"].min()) if "time" in table else pool
 
 
 def _completed(
     attempts: pd.DataFrame, students: list[str], rng: np.random.Generator, *, is_real: bool
-) -> Material:
+) -> AttemptPool:
     """Invents the columns and students that are missing."""
     attempts = attempts.reset_index(drop=True).astype({"correct": "int64"})
     count = len(attempts)
@@ -157,4 +157,9 @@ def _completed(
     attempts = attempts.assign(**{k: v for k, v in invented.items() if k not in attempts})
     needed = len(_LENGTHS) + 1
     names = [*dict.fromkeys([*students[:needed], *(f"s{number}" for number in range(needed))])]
-    return Material(attempts, sorted(names[:needed]), pd.Timestamp("2024-01-08T09:00Z"), is_real)
+    return AttemptPool(attempts, sorted(names[:needed]), pd.Timestamp("2024-01-08T09:00Z"), is_real)
+
+
+def random_from(seed: int) -> np.random.Generator:
+    check_seed(seed)
+    return np.random.default_rng(seed)

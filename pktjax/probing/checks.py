@@ -1,13 +1,13 @@
 """What a prediction must not depend on. A check makes one probe for each turn."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
-from pktjax.auditing.edits import TURNS, Editor
-from pktjax.auditing.material import Material
-from pktjax.auditing.probe import Probe
+from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import AttemptPool
+from pktjax.probing.edits import TURNS, Editor, Probe
 
 OUTCOMES = ("answer", "code", "extras")
 MEMORY = "earlier-calls"
@@ -27,7 +27,7 @@ class Case:
 
     check: str
     probe: Probe
-    material: Material = dataclasses.field(repr=False)
+    pool: AttemptPool = dataclasses.field(repr=False)
 
 
 def _earlier_calls(editor: Editor, turn: int) -> Probe:
@@ -93,3 +93,16 @@ CHECKS = {
     "padding": Check("the lengths of other histories", _padding, within_student=False),
     "other-students": Check("other students' attempts", _others, within_student=False),
 }
+
+
+def check_names(names: Collection[str], checks: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in checks]:
+        raise InputError(f"There is no check {unknown[0]!r}. Choose from {', '.join(checks)}.")
+
+
+def skipped(skip: Collection[str], checks: Collection[str]) -> set[str]:
+    names = {skip} if isinstance(skip, str) else set(skip)
+    check_names(sorted(names), checks)
+    if names.issuperset(checks):
+        raise InputError("Every check is skipped, so there is nothing to audit.")
+    return names

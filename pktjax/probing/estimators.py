@@ -1,8 +1,7 @@
-"""pktjax's own kinds of model, and its pipeline, as functions of a table."""
+"""pktjax's own kinds of model, as functions of a table."""
 
 import dataclasses
 import os
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,30 +11,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from pktjax.auditing.material import Material, invent, sample
-from pktjax.auditing.subject import Function
-from pktjax.errors import InputError
 from pktjax.estimators.fitting import FittedModel, fit
-from pktjax.estimators.grid import Grid
 from pktjax.estimators.network import Network
 from pktjax.estimators.predicting import predict
 from pktjax.estimators.registry import MODELS, estimator_of, variant_of
 from pktjax.estimators.saving import load_model
-from pktjax.evaluation.comparing import compare
 from pktjax.features.attempts import COLUMN, KNOWN, Attempts, named
 from pktjax.features.building import Features, FeatureSettings, build_features
 from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
 from pktjax.features.knowledge import code_sha256
 from pktjax.features.vocabulary import fit_vocabulary
 from pktjax.features.windows import lay_out
-from pktjax.flaws import Switches
 from pktjax.models.contract import Model, Params, needs_of, trainable
+from pktjax.probing.attempt_pool import AttemptPool, invent, sample
+from pktjax.probing.calling import Function
 from pktjax.reading import Data, Log, Options, read_own_table
 from pktjax.reading.ordering import rank_in_time
 
-_VECTOR_WIDTH = 768
-_GRID = Grid(learning_rate=[0.008], settings={"embedding": [8], "hidden": [16]}, max_epochs=3)
-_WINDOW = 20  # of the flaws that have one; many histories are longer, and many shorter
+VECTOR_WIDTH = 768
 
 
 def open_model(model: Any) -> Any:
@@ -49,14 +42,14 @@ def open_model(model: Any) -> Any:
     return model if isinstance(model, FittedModel) else estimator_of(model)
 
 
-def material_for(model: Any, data: Data | None, rng: np.random.Generator) -> Material:
+def pool_for(model: Any, data: Data | None, rng: np.random.Generator) -> AttemptPool:
     """Attempts with the columns that the model reads."""
     needs = getattr(model, "estimator", model).inputs
-    material = _attempts_for(model, data, rng)
-    return material.with_columns(named(COLUMN, needs), named(KNOWN, needs), rng)
+    pool = _attempts_for(model, data, rng)
+    return pool.with_columns(named(COLUMN, needs), named(KNOWN, needs), rng)
 
 
-def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> Material:
+def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> AttemptPool:
     """For a fitted model, attempts at problems that it knows."""
     if not isinstance(model, FittedModel):
         return invent(rng) if data is None else sample(data, rng)
@@ -64,8 +57,8 @@ def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> Ma
         return sample(data, rng, [] if model.pooled else list(model.predictors))
     assignment = next(iter(model.predictors))
     names = next(iter(model.known(assignment).values()), ["p1", "p2"])
-    material = invent(rng, names[:6], assignment)
-    return material._replace(attempts=material.attempts.assign(skill=pd.col("problem")))
+    pool = invent(rng, names[:6], assignment)
+    return pool._replace(attempts=pool.attempts.assign(skill=pd.col("problem")))
 
 
 def function_of(model: Any, table: pd.DataFrame, seed: int) -> Function:
@@ -77,40 +70,12 @@ def function_of(model: Any, table: pd.DataFrame, seed: int) -> Function:
     return partial(_through_predict, fitted, table, log)
 
 
-def through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> Function:
-    """`compare` as a pipeline. A leak shows after a few epochs of a tiny model."""
-    subject, asked = variant_of(model).estimator, Switches.named(flaws)
-    if idle := next(asked.idle(asked.reaching([subject], _GRID)), None):
-        raise InputError(idle)
-
-    options: dict[str, Any] = {"protocol": protocol}
-
-    def pipeline(table: pd.DataFrame) -> pd.DataFrame:
-        if protocol == "time":  # the first table's, so that no edit moves it
-            clock = table["time" if "time" in table else "order"]
-            options.setdefault("split_at", clock.quantile(0.6, interpolation="lower"))
-        has_vectors = "knowledge" in subject.inputs and "code" in table
-        vectors = stand_in_vectors(table, _VECTOR_WIDTH) if has_vectors else None
-        return compare(
-            read_own_table(table),
-            [model],
-            grid=_GRID,
-            vectors=vectors,
-            flaws=asked.on,
-            window=_WINDOW,
-            intervals=False,
-            **options,
-        ).predictions
-
-    return pipeline
-
-
 def _with_random_weights(model: Model, first: pd.DataFrame, seed: int) -> Function:
     needs, first_log = needs_of(model), read_own_table(first)
 
     def features_of(table: pd.DataFrame, settings: FeatureSettings) -> Features:
         log = _as_log(table, first_log)
-        vectors = stand_in_vectors(table, _VECTOR_WIDTH) if "knowledge" in needs else None
+        vectors = stand_in_vectors(table, VECTOR_WIDTH) if "knowledge" in needs else None
         return build_features(log, log.attempts, needs, settings, vectors)
 
     known = features_of(first, FeatureSettings())

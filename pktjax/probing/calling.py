@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.probe import Probe
 from pktjax.errors import InputError
+from pktjax.probing.edits import Probe
 
 Function = Callable[[pd.DataFrame], Any]
 
 
-class Subject:
+class Caller:
     def __init__(self, function: Function, *, is_real: bool) -> None:
         self._function, self._is_real = function, is_real
         self.calls = 0

@@ -7,24 +7,60 @@ import numpy as np
 import pandas as pd
 
 from pktjax.auditing.loading import plain_function
-from pktjax.auditing.subject import Function, running_users_code
 from pktjax.errors import InputError
+from pktjax.probing.calling import Function, running_users_code
+from pktjax.reading import read_own_table
 from pktjax.reading.ordering import rank_in_time
 
+_WINDOW = 20  # of the flaws that have one; many histories are longer, and many shorter
 _WANTED = "The pipeline must return a DataFrame of its test rows, with `row` and `p_correct`"
 
 
 def pipeline_of(pipeline: Any, flaws: str | Iterable[str], protocol: str) -> Function:
     if (function := plain_function(pipeline)) is None:
-        from pktjax.auditing.models import through_compare  # and with it JAX
-
-        return through_compare(pipeline, flaws, protocol)
+        return _through_compare(pipeline, flaws, protocol)
     if flaws or protocol != "holdout":
         raise InputError("Flaws and a protocol can be chosen only in pktjax's own pipeline.")
     return function
 
 
-class Subject:
+def _through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> Function:
+    """`compare` as a pipeline. A leak shows after a few epochs of a tiny model."""
+    # Imported here, as a plain function needs no JAX.
+    from pktjax.estimators.grid import Grid
+    from pktjax.estimators.registry import variant_of
+    from pktjax.evaluation.comparing import compare
+    from pktjax.flaws import Switches
+    from pktjax.probing.estimators import VECTOR_WIDTH, stand_in_vectors
+
+    grid = Grid(learning_rate=[0.008], settings={"embedding": [8], "hidden": [16]}, max_epochs=3)
+    estimator, asked = variant_of(model).estimator, Switches.named(flaws)
+    if idle := next(asked.idle(asked.reaching([estimator], grid)), None):
+        raise InputError(idle)
+
+    options: dict[str, Any] = {"protocol": protocol}
+
+    def pipeline(table: pd.DataFrame) -> pd.DataFrame:
+        if protocol == "time":  # the first table's, so that no edit moves it
+            clock = table["time" if "time" in table else "order"]
+            options.setdefault("split_at", clock.quantile(0.6, interpolation="lower"))
+        has_vectors = "knowledge" in estimator.inputs and "code" in table
+        vectors = stand_in_vectors(table, VECTOR_WIDTH) if has_vectors else None
+        return compare(
+            read_own_table(table),
+            [model],
+            grid=grid,
+            vectors=vectors,
+            flaws=asked.on,
+            window=_WINDOW,
+            intervals=False,
+            **options,
+        ).predictions
+
+    return pipeline
+
+
+class Caller:
     def __init__(self, function: Function, *, is_real: bool) -> None:
         self._function, self._is_real = function, is_real
         self.calls = 0

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pktjax.auditing.material import ANSWER, CLOCK, PROBLEM
-from pktjax.auditing.probe import Probe
 from pktjax.errors import InputError
+from pktjax.probing.attempt_pool import ANSWER, CLOCK, PROBLEM
+from pktjax.probing.edits import Probe
 
 Shows = Callable[[Probe], bool]
 

@@ -1,22 +1,66 @@
 """Changes to a table that leave it valid: each new value comes from another attempt."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from pktjax.auditing.material import ANSWER, PROBLEM, Material, extras_of
-from pktjax.auditing.probe import Probe
+from pktjax.probing.attempt_pool import ANSWER, PROBLEM, AttemptPool, extras_of
 
 TURNS = 5  # the probes of one check
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Probe:
+    """Two tables whose rows carry the same labels. `after` may lack some of the edited rows."""
+
+    before: pd.DataFrame = dataclasses.field(repr=False)
+    after: pd.DataFrame = dataclasses.field(repr=False)
+    edited: np.ndarray  # labels
+    watched: np.ndarray  # labels of the predictions that must not move
+    # Each table is only shown to the model; the predictions come from a later call on `before`.
+    through_memory: bool = False
+
+    @property
+    def changes_shape(self) -> bool:
+        return len(self.before) != len(self.after)
+
+    @property
+    def is_usable(self) -> bool:
+        return len(self.watched) > 0 and not self.before.equals(self.after)
+
+    def editing_only(self, labels: np.ndarray) -> "Probe":
+        changed = self.after[self.after.index.isin(labels)]
+        after = pd.concat([self.before.drop(labels), changed]).sort_index()
+        return dataclasses.replace(self, after=after, edited=labels)
+
+    def keeping_only(self, labels: np.ndarray) -> "Probe":
+        before, after = (x[x.index.isin(labels)] for x in (self.before, self.after))
+        edited = np.intersect1d(self.edited, labels)
+        return dataclasses.replace(self, before=before, after=after, edited=edited)
+
+    def undoing(self, columns: list[str]) -> "Probe":
+        return dataclasses.replace(self, after=self.after.assign(**self.before[columns]))
+
+    def watching(self, label: int) -> "Probe":
+        return dataclasses.replace(self, watched=np.array([label]))
+
+    def changed_columns(self) -> list[str]:
+        before = self.before.loc[self.after.index]
+        return [name for name in before.columns if not before[name].equals(self.after[name])]
+
+    def history_of(self, label: int) -> np.ndarray:
+        students = self.before["student"]
+        return students.index[students == students[label]].to_numpy()
 
 
 class Editor:
     """Edits one table. Rows are given as [N] masks, and the catalogue is never among them."""
 
-    def __init__(self, table: pd.DataFrame, material: Material, rng: np.random.Generator) -> None:
-        self.table, self._pool, self._rng = table, material.attempts, rng
-        self._known = material.known
+    def __init__(self, table: pd.DataFrame, pool: AttemptPool, rng: np.random.Generator) -> None:
+        self.table, self._pool, self._rng = table, pool.attempts, rng
+        self._known = pool.known
         self.open = table.index.to_numpy() >= 0
         self.student = pd.factorize(table["student"])[0]
         self.order = table["order"].to_numpy()
@@ -93,12 +137,12 @@ class Editor:
         return Probe(self.table, after, labels[rows], labels[watched])
 
 
-def in_another_context(probe: Probe, material: Material, rng: np.random.Generator) -> Probe:
+def in_another_context(probe: Probe, pool: AttemptPool, rng: np.random.Generator) -> Probe:
     """The same edit amid other attempts. An edit of values keeps its rows and the watched one."""
     labels = probe.before.index
     fixed = [] if probe.changes_shape else [*probe.edited, *probe.watched]
     free = labels[(labels >= 0) & ~labels.isin(fixed)]
-    fresh = material.attempts.take(rng.integers(len(material.attempts), size=len(free)))
+    fresh = pool.attempts.take(rng.integers(len(pool.attempts), size=len(free)))
     fresh = probe.before.loc[free].assign(**fresh.set_axis(free))
     before, after = (
         pd.concat([x[~x.index.isin(free)], fresh[free.isin(x.index)]]).sort_index()
