@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from pktjax import models
 from pktjax.bkt import BKT
 from pktjax.errors import InputError
+from pktjax.estimators.best import Best
 from pktjax.estimators.bkt.estimator import BKTEstimator
+from pktjax.estimators.boosted import Boosted
 from pktjax.estimators.interface import Estimator
 from pktjax.estimators.irt import IRT
 from pktjax.estimators.network import Network
@@ -30,6 +32,8 @@ MODELS: dict[str, Estimator] = {
     "qikt": Network(models.QIKT()),
     "simplekt": Network(models.SimpleKT()),
     "evidence-kt": Network(models.EvidenceKT()),
+    "best": Best(),
+    "boosted": Boosted(),
     "bkt": BKTEstimator(BKT()),
     "item-mean": ItemMean(),
     "pfa": PFA(),

@@ -13,11 +13,10 @@ from threadpoolctl import threadpool_limits
 
 from pktjax.errors import InputError, refusing
 from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, Fitted, State, smoothed_share
-from pktjax.features import history_features as history
-from pktjax.features.attempts import COLUMN, KNOWN, named
 from pktjax.features.building import Features
+from pktjax.features.history_features import Windows, history_features
 from pktjax.features.planning import Fold
-from pktjax.features.windows import windows_of
+from pktjax.features.shares import Shares
 from pktjax.models.contract import needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
@@ -107,7 +106,7 @@ class Tabular(Estimator):
 
         content, shares = arrays["classifier"].tobytes(), arrays.get("shares")
         learned = io.loads(content, trusted=self._trusted)
-        shares = history.Shares(**shares) if shares else None
+        shares = Shares(**shares) if shares else None
         return FittedTabular(self, learned, entry["overall"], shares, entry["names"])
 
     def _learn(self, rows: Any, correct: np.ndarray, seed: int) -> Any:
@@ -138,7 +137,7 @@ class FittedTabular(Fitted):
     estimator: Tabular
     classifier: Any  # None if the training answers were of one class
     overall: float
-    shares: history.Shares | None  # for pktjax's features
+    shares: Shares | None  # for pktjax's features
     names: dict[str, Sequence[str]]
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
@@ -161,37 +160,16 @@ class FittedTabular(Fitted):
 
 
 def _rows_of(
-    estimator: Tabular, data: Features, shares: history.Shares | None
-) -> tuple[Any, history.Shares | None]:
+    estimator: Tabular, data: Features, shares: Shares | None
+) -> tuple[Any, Shares | None]:
     """The features of each attempt. Without `shares`, those are counted here, for training."""
-    table, window, scored = windows_of(data.table, data.settings.context)
-    if estimator.features:
-        own = table.loc[:, ~table.columns.str.startswith("\0")].reset_index(drop=True)
-        rows = estimator.features(own.assign(student=window) if data.settings.context else own)
-        if np.ndim(rows) != 2 or np.shape(rows)[0] != len(table):
-            raise InputError(f"`features` gave shape {np.shape(rows)} for {len(table):,} attempts.")
-        return rows[scored], None
-
-    keys = history.keys_of(table, window)
-    if shares is None:
-        shares = history.count_shares(keys[scored], table["correct"].to_numpy()[scored])
-        counts = history.from_other_students(keys, table, scored)
-    else:
-        counts = history.look_up(shares, keys)
-    inputs = data._replace(table=table).inputs_of(np.arange(len(table)))
-    known = {name: inputs.pop(COLUMN + name) for name in named(KNOWN, data.needs)}
-    rows = history.history_features(table, window, counts, _outcomes(data, inputs))
-    return np.column_stack([rows, *known.values()])[scored], shares
-
-
-def _outcomes(data: Features, inputs: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The evidence that the training log had, and the user's columns."""
-    had, evidence = set(data.settings.evidence or ()), inputs.pop("evidence")
-    sources = {
-        "score": ({"score", "tests"}, evidence.score),
-        "compile_error": ({"compile_error", "tests"}, evidence.compile_error),
-        "layout_errors": ({"tests"}, evidence.layout_errors),
-        "lines": ({"code"}, np.log1p(evidence.lines.sum(axis=1))),
-    }
-    own = {name: inputs[name] for name in sorted(inputs)}
-    return {name: x for name, (columns, x) in sources.items() if columns & had} | own
+    windows = Windows.of(data)
+    if not estimator.features:
+        features, shares = history_features(windows, shares)
+        return features.to_numpy()[windows.scored], shares
+    table = windows.data.table
+    own = table.loc[:, ~table.columns.str.startswith("\0")].reset_index(drop=True)
+    rows = estimator.features(own.assign(student=windows.history) if data.settings.context else own)
+    if np.ndim(rows) != 2 or np.shape(rows)[0] != len(table):
+        raise InputError(f"`features` gave shape {np.shape(rows)} for {len(table):,} attempts.")
+    return rows[windows.scored], None

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -42,11 +43,26 @@ class FittedNetwork(Fitted):
         known = (ids != NONE).sum(axis=1)
         p_correct = self.fallback[_situation(table)]
         if known.any():
-            p_correct[known > 0] = _apply(self, data.where(known > 0), ids[known > 0])
+            p_correct[known > 0] = self.probabilities(data.where(known > 0), ids[known > 0])
         unseen = known < np.bincount(data.item_names().index)
         if PROBLEM in table:
             unseen |= encode_problems(self.vocabulary, table[PROBLEM].to_numpy()) == NONE
         return {"p_correct": p_correct, "unseen": unseen}
+
+    def probabilities(self, features: Features, ids: np.ndarray, **fitted: Any) -> np.ndarray:
+        """[N] The network's own, for attempts with these item ids, and any more of `FITTED`."""
+        histories = lay_out(features.table, features.settings.context)
+        data = encode(features, histories, ids, [self.vocabulary], self.sizes)
+        data = data._replace(attempts=data.attempts.replace(**fitted))
+        batches = make_batches(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
+        capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
+        make_room_for_a_program()
+        # Logs of similar size then share a compiled program.
+        batches = _padded(batches, 1, round_up(batches.shape[1], 1), NONE)
+        options = gpu_options("float32")
+        run = jax.jit(predict_logits, static_argnums=(0, 1), compiler_options=options)
+        logits, _ = run(self.model, capacities, self.params, _rounded_up(data), 0, batches)
+        return expit(np.asarray(logits, np.float64)[np.flatnonzero(histories.weight)])
 
     def known(self) -> dict[str, Sequence[str]]:
         return {"item": list(self.items[self.vocabulary.seen])}
@@ -69,19 +85,6 @@ def fallback_of(training: pd.DataFrame) -> np.ndarray:
     right, tries = (np.bincount(situation, weights, minlength=3) for weights in (correct, None))
     # One more attempt at the overall rate keeps a situation that never arose sensible.
     return (right + smoothed_share(correct)) / (tries + 1)
-
-
-def _apply(fitted: FittedNetwork, features: Features, ids: np.ndarray) -> np.ndarray:
-    histories = lay_out(features.table, features.settings.context)
-    data = encode(features, histories, ids, [fitted.vocabulary], fitted.sizes)
-    batches = make_batches(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
-    capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
-    make_room_for_a_program()
-    # Logs of similar size then share a compiled program.
-    batches = _padded(batches, 1, round_up(batches.shape[1], 1), NONE)
-    run = jax.jit(predict_logits, static_argnums=(0, 1), compiler_options=gpu_options("float32"))
-    logits, _ = run(fitted.model, capacities, fitted.params, _rounded_up(data), 0, batches)
-    return expit(np.asarray(logits, np.float64)[np.flatnonzero(histories.weight)])
 
 
 def _rounded_up(data: Dataset) -> Dataset:

@@ -24,7 +24,7 @@ RESERVED_IDS = 2
 # In a model's needs: one of the user's columns, which names its input too; the word that such a
 # column is known in advance; and the wish for one item where an attempt has several skills.
 COLUMN, KNOWN, JOINT_SKILLS = "column:", "known:", "joint-skills"
-FITTED = ("paths", "path_table", "difficulty", "problems")  # to a fold's training students
+FITTED = ("paths", "path_table", "difficulty", "problems", "summaries")  # to a fold's training rows
 
 
 class Sizes(NamedTuple):
@@ -82,6 +82,7 @@ class Attempts:
     knowledge = _input("knowledge")  # [N, D] float32, a vector for each submission
     problems = _input("problems")  # [N] int32, also where items are skills; NONE if not trained on
     evidence = _input("evidence")  # `Evidence`
+    summaries = _input("summaries")  # [N, D] history features, which `best` gives its network
 
     @property
     def columns(self) -> dict[str, Array]:
