@@ -15,9 +15,9 @@ from pktjax.features.earlier import Earlier
 from pktjax.features.encoding import item_ids
 from pktjax.features.history_features import Windows, history_features
 from pktjax.features.planning import Fold, Prepared
-from pktjax.features.segments import first_of_run
 from pktjax.features.shares import Shares
 from pktjax.models.best import BestKT
+from pktjax.sorting import first_of_run
 from pktjax.sweep import Workers
 
 _PIECE = 100  # attempts that the recurrence runs over; the features sum up all before them
