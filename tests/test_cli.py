@@ -128,9 +128,6 @@ def test_fixed_runs_with_flaws_say_so(run, tmp_path):
         ("student,problem,correct\ns,p,1", "--context 0", ["at least 1"]),
         ("student,problem,correct\ns,p,1", "--weight-seed -1", ["weights seed"]),
         ("student,problem,correct\ns,p,1", "--out log.csv", ["no writable folder"]),
-        ("", "--processes 2", ["need --coordinator"]),
-        ("", "--coordinator 127.0.0.1", ["HOST:PORT"]),
-        ("", "--coordinator 127.0.0.1:1 --processes 2 --process-id 2", ["below --processes"]),
     ],
 )
 def test_bad_input_exits_2_with_one_line(run, tmp_path, text, options, parts):

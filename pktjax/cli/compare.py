@@ -1,6 +1,5 @@
 """`pktjax compare`."""
 
-from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,6 @@ import pktjax
 from pktjax.cli.options import (
     MODEL_HELP,
     Data,
-    Hosts,
     Overwrite,
     Protocol,
     Reading,
@@ -26,7 +24,6 @@ def compare(
     data: Data,
     reading: Reading,
     training: Training,
-    hosts: Hosts,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     models: Annotated[
         str | None,
@@ -68,14 +65,11 @@ def compare(
 
     if test and (splits or protocol != "holdout"):
         raise InputError("--test, --splits and --protocol each say who is tested. Give one.")
-    with hosts.joined() as is_first, ExitStack() as holding:
-        kept = None
-        if is_first:
-            files.check_writable(results.comparison_files(out), overwrite, data, splits, test)
-            kept = holding.enter_context(resumable(out))
+    files.check_writable(results.comparison_files(out), overwrite, data, splits, test)
+    with resumable(out) as checkpoints:
         log, searched = reading.read(data, test), load_grid(grid)
         set_up_jax()
-        with showing_progress() if is_first else nullcontext() as progress:
+        with showing_progress() as progress:
             comparison = pktjax.compare(
                 log,
                 models,
@@ -86,11 +80,9 @@ def compare(
                 validation_only=validation_only,
                 flaws=flaw or (),
                 window=window,
-                resume=kept,
+                resume=checkpoints,
                 progress=progress,
                 **training.arguments(papers_seeds(searched)),
             )
-        if is_first:
-            results.save_comparison(comparison, out, overwrite=overwrite)
-    if is_first:
-        console.show_comparison(comparison)
+        results.save_comparison(comparison, out, overwrite=overwrite)
+    console.show_comparison(comparison)

@@ -7,9 +7,7 @@ to Typer as that command's own options.
 import dataclasses
 import functools
 import inspect
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -56,10 +54,6 @@ def _reading(*names: str, **settings: Any) -> Any:
 
 def _training(*names: str, **settings: Any) -> Any:
     return Option(*names, rich_help_panel="Training", **settings)
-
-
-def _hosts(**settings: Any) -> Any:
-    return Option(rich_help_panel="Several hosts", **settings)
 
 
 @dataclasses.dataclass
@@ -177,51 +171,9 @@ class Training:
         }
 
 
-@dataclasses.dataclass
-class Hosts:
-    coordinator: Annotated[
-        str | None,
-        _hosts(metavar="HOST:PORT", help="Share the trainings. Process 0 listens here."),
-    ] = None
-    processes: Annotated[
-        int | None, _hosts(help="How many run this command.", show_default="SLURM_NTASKS")
-    ] = None
-    process_id: Annotated[
-        int | None, _hosts(help="Which this is, from 0.", show_default="SLURM_PROCID")
-    ] = None
-
-    @contextmanager
-    def joined(self) -> Iterator[bool]:
-        """Yields whether this is the process that writes and prints."""
-        if self.coordinator is None:
-            if (self.processes, self.process_id) != (None, None):
-                raise InputError("--processes and --process-id need --coordinator.")
-            yield True
-            return
-        host, _, port = self.coordinator.rpartition(":")
-        if not (host and port.isdecimal() and 0 < int(port) < 2**16):
-            raise InputError(f"--coordinator takes HOST:PORT, not {self.coordinator!r}.")
-        processes = _or_slurms(self.processes, "--processes", "SLURM_NTASKS")
-        process_id = _or_slurms(self.process_id, "--process-id", "SLURM_PROCID")
-        if not 0 <= process_id < processes:
-            raise InputError(
-                f"--process-id must be from 0 to below --processes ({processes}), not {process_id}."
-            )
-        from pktjax.sweep.hosts import joined
-
-        with joined(self.coordinator, processes, process_id):
-            yield process_id == 0
-
-
-def _or_slurms(given: int | None, option: str, variable: str) -> int:
-    if given is None and not os.environ.get(variable, "").isdecimal():
-        raise InputError(f"--coordinator needs {option}, or Slurm's {variable}.")
-    return int(os.environ[variable]) if given is None else given
-
-
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command).parameters
-    kinds = Reading, Training, Hosts
+    kinds = Reading, Training
     groups = {x.name: x.annotation for x in own.values() if x.annotation in kinds}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 

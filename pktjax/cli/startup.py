@@ -50,7 +50,7 @@ def run_script(command: Callable[..., None], summary: str | None) -> None:
 
 @contextmanager
 def resumable(out: Path, how: str = "The same command") -> Iterator[Path]:
-    """Holds `out` for this command, with a folder for trainings until the block has ended well."""
+    """Holds `out` for this command, with a folder for checkpoints until the block ends well."""
     from pktjax.sweep.checkpoints import FOLDER, keeping
 
     with saying_how_to_resume(how), keeping(out.expanduser() / FOLDER) as folder:

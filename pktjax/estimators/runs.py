@@ -82,7 +82,7 @@ def side_by_side(
     jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
 ) -> list[Result]:
     """Runs jobs that each wait on sweeps, so that cores stay busy. One failure stops them all."""
-    enough = max(4, workers.threads * workers.hosts.count)
+    enough = max(4, workers.threads)
     pool = ThreadPoolExecutor(min(enough, max(1, workers.most_programs // programs_each)))
     try:
         futures = [pool.submit(job) for job in jobs]
@@ -114,7 +114,7 @@ def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict
             "platform": device.platform,
             "kind": device.device_kind,
             "count": jax.device_count(),
-            "processes": jax.process_count(),
+            "processes": 1,
         },
         "versions": {"python": platform.python_version()} | {x: version(x) for x in packages},
     }

@@ -2,86 +2,117 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import filelock
+import jax
+import numpy as np
 
 from pktjax.errors import InputError, refusing
+from pktjax.models.contract import Params
 from pktjax.progress import Progress
-from pktjax.sweep.keys import KEY_PATTERN, differences, name_in
-from pktjax.sweep.outcomes import DROPPED, Packed, is_whole
+from pktjax.sweep.outcomes import Outcome, Trial
 from pktjax.writing.drafts import DRAFT_PATTERN, drafting
 
-FOLDER = "kept-trainings"  # in a command's --out
-_SUFFIXES = (".json", ".safetensors")
-_OURS = re.compile(rf"{KEY_PATTERN}\.((json|safetensors)({DRAFT_PATTERN})?|[0-9a-f]{{32}}\.draft)")
+FOLDER = "checkpoints"  # in a command's --out
+_OURS = re.compile(rf"[0-9a-f]{{16}}-[0-9a-f]{{16}}\.npz({DRAFT_PATTERN})?")
+_SCORES = ("best_epoch", "best_score", "diverged")
+_CURVES = ("loss", "validation_auc")
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, BadZipFile)  # a zip has checksums
 
 
 class Checkpoints:
-    """A record and the weights of each training. With no folder, nothing is kept."""
+    """A file for each finished training, named by its key. With no folder, there are none."""
 
     def __init__(self, folder: str | os.PathLike[str] | None, progress: Progress) -> None:
         self.folder = None if folder is None else Path(folder).expanduser()
         self._progress = progress
-        self._unused: set[str] = set()
+        self._earlier: set[str] = set()
         if self.folder:
-            with refusing(str(self.folder), "cannot keep trainings"):
+            with refusing(str(self.folder), "cannot hold checkpoints"):
                 self.folder.mkdir(parents=True, exist_ok=True)
-                self._unused = {x.stem for x in _files_in(self.folder) if x.suffix == ".json"}
-        self._earlier: dict[str, list[str]] = {}
-        for key in self._unused:
-            self._earlier.setdefault(name_in(key), []).append(key)
+                self._earlier = {x.stem for x in _files_in(self.folder) if x.suffix == ".npz"}
+        self._names = {key.partition("-")[0] for key in self._earlier}
+        self._unused = set(self._earlier)
 
-    def load(self, keys: Sequence[str], label: str) -> dict[int, Packed]:
-        """Those that are kept, by their place in `keys`. Says what is wrong with any others."""
-        found, damaged = {}, 0
-        changes: set[str] = set()
-        for index, key in enumerate(keys):
-            earlier = self._earlier.get(name_in(key), [])
-            if key not in earlier:
-                nearest = sorted((differences(key, x) for x in earlier), key=len)[:1]
-                changes.update(*nearest)
-            elif is_whole(packed := Packed(*map(_read, self._paths(key))), key):
-                found[index] = packed
-            else:
-                damaged += 1
+    def load(
+        self,
+        keys: Sequence[str],
+        trials: Sequence[Trial],
+        shapes_of: Callable[[int], Params],
+        label: str,
+    ) -> Iterator[tuple[int, Outcome]]:
+        """Those that are there, with their places. The model gives the weights' shapes."""
         self._unused.difference_update(keys)
-        if found:
-            self._progress.note(f"{label}: resumes {len(found)} of {len(keys)} trainings.")
-        if damaged:
-            self._progress.note(f"{label}: trains {damaged} again, whose kept files are damaged.")
-        if changes:
-            self._progress.note(
-                f"{label}: trains anew, as the kept trainings had other "
-                f"{' and other '.join(sorted(changes))}."
-            )
-        return found
+        found = damaged = outdated = 0
+        for index, key in enumerate(keys):
+            if key not in self._earlier:
+                outdated += key.partition("-")[0] in self._names
+            elif (arrays := self._read(key)) is None:
+                damaged += 1
+            else:
+                found += 1
+                weights = arrays.get("weights")
+                params = None if weights is None else _split(weights, shapes_of(index))
+                figures = *(arrays[x].item() for x in _SCORES), *(arrays[x] for x in _CURVES)
+                yield index, Outcome(trials[index], params, *figures)._replace(key=key)
+        notes = {
+            f"resumes {found} of {len(keys)} trainings": found,
+            f"trains {damaged} again, whose checkpoints are damaged": damaged,
+            f"trains {outdated} anew, whose checkpoints had other data, code or settings": outdated,
+        }
+        for note in filter(notes.get, notes):
+            self._progress.note(f"{label}: {note}.")
 
-    def save(self, key: str, packed: Packed) -> None:
-        # The record goes last. A file that a power cut tears fails its checksum.
-        for path, content in reversed([*zip(self._paths(key), packed, strict=False)]):
-            _write(path, content)
+    def save(self, outcome: Outcome) -> None:
+        if self.folder:
+            # As plain bytes, since NumPy's files do not know all of JAX's dtypes.
+            leaves = (np.ravel(x).view(np.uint8) for x in jax.tree.leaves(outcome.params))
+            arrays = {name: getattr(outcome, name) for name in (*_SCORES, *_CURVES)}
+            self._write(outcome.key, arrays | {"weights": np.hstack([np.uint8([]), *leaves])})
 
     def drop_weights(self, key: str) -> None:
         """For a training of which only the scores are still needed."""
-        for path in self._paths(key)[1:]:
-            _write(path, DROPPED)
+        if key and (arrays := self._read(key)):
+            self._write(key, {name: arrays[name] for name in (*_SCORES, *_CURVES)})
 
     def forget(self, key: str) -> None:
         """Makes the next sweep that asks for it train it again."""
-        self._earlier.pop(name_in(key), None)
+        self._earlier.discard(key)
+        self._names.discard(key.partition("-")[0])
 
     def say_unused(self) -> None:
         if self._unused:
             self._progress.note(
-                f"{self.folder}: {len(self._unused)} trainings were not used. They are of other "
+                f"{self.folder}: {len(self._unused)} checkpoints were not used. They are of other "
                 "data, models or settings."
             )
 
-    def _paths(self, key: str) -> list[Path]:
-        return [self.folder / f"{key}{suffix}" for suffix in _SUFFIXES] if self.folder else []
+    def _read(self, key: str) -> dict[str, np.ndarray] | None:
+        with suppress(*_DAMAGE), Path(self.folder or "", f"{key}.npz").open("rb") as file:
+            arrays = dict(np.load(file))
+            return arrays if arrays.keys() >= {*_SCORES, *_CURVES} else None
+        return None
+
+    def _write(self, key: str, arrays: Mapping[str, Any]) -> None:
+        path = Path(self.folder or "", f"{key}.npz")
+        with (
+            refusing(str(path), "cannot be written"),
+            drafting([path]) as drafts,
+            drafts[path].open("wb") as file,
+        ):
+            np.savez(file, **arrays)
+
+
+def _split(weights: np.ndarray, shapes: Params) -> Params:
+    leaves, nesting = jax.tree.flatten(shapes)
+    parts = np.split(weights, np.cumsum([x.size * x.dtype.itemsize for x in leaves]))
+    pairs = zip(parts[: len(leaves)], leaves, strict=True)
+    return nesting.unflatten(part.copy().view(x.dtype).reshape(x.shape) for part, x in pairs)
 
 
 @contextmanager
@@ -93,7 +124,7 @@ def keeping(folder: Path) -> Iterator[Path]:
     new = [path for path in folder.parents if not path.exists()]
     lock_file = folder / "running.lock"
     lock = filelock.FileLock(lock_file, blocking=False)
-    with refusing(str(folder), "cannot keep trainings"):
+    with refusing(str(folder), "cannot hold checkpoints"):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -104,7 +135,7 @@ def keeping(folder: Path) -> Iterator[Path]:
             ) from None
     try:
         yield folder
-        for own in (*filter(_holds_trainings, folder.iterdir()), folder):
+        for own in (*filter(_holds_checkpoints, folder.iterdir()), folder):
             for path in _files_in(own):
                 path.unlink()
             with suppress(OSError):
@@ -118,7 +149,7 @@ def keeping(folder: Path) -> Iterator[Path]:
                 path.rmdir()
 
 
-def _holds_trainings(path: Path) -> bool:
+def _holds_checkpoints(path: Path) -> bool:
     return (
         path.is_dir()
         and not path.is_symlink()
@@ -128,15 +159,3 @@ def _holds_trainings(path: Path) -> bool:
 
 def _files_in(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if _OURS.fullmatch(path.name)]
-
-
-def _write(path: Path, content: bytes) -> None:
-    with refusing(str(path), "cannot be written"), drafting([path]) as drafts:
-        drafts[path].write_bytes(content)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""

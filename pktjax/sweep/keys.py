@@ -19,25 +19,16 @@ from pktjax.sweep.groups import lower_alone
 from pktjax.sweep.outcomes import Trial, member_of
 from pktjax.training import Optimizer, Setup
 
-# A key is the digest of a trial's name, and then a digest for each of these.
-_PARTS = ("data, splits or batches", "settings", "code for the model", "software or devices")
 _PACKAGES = ("jax", "jaxlib", "flax", "optax")
 _COMPUTING = ("features", "models", "training", "flaws")
 _JAX_SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision", "jax_threefry_partitionable")
-KEY_PATTERN = r"[0-9a-f]{16}" + r"-[0-9a-f]{16}" * len(_PARTS)
 
 
 def keys_of(
-    prepared: Prepared,
-    trials: Sequence[Trial],
-    setups: Sequence[Setup],
-    label: str,
-    last_weights: bool,
+    prepared: Prepared, trials: Sequence[Trial], setups: Sequence[Setup], label: str, *others: Any
 ) -> list[str]:
-    data = _digest(prepared.data)
-    software = _digest(
-        _software(), jax.default_backend(), *map(jax.config.values.get, _JAX_SETTINGS)
-    )
+    """Each is a digest of what the user calls the training, and one of all else and `others`."""
+    shared = _digest(prepared.data, prepared.capacities, *software().values(), *others)
     code: dict[Hashable, str] = {}
     keys = []
     for trial, setup in zip(trials, setups, strict=True):
@@ -48,20 +39,14 @@ def keys_of(
             code[trial.program] = _digest(known or _programs(setup, prepared, trial))
         static = hyperparameters_of(trial.model), trial.optimizer.static
         name = _digest(label, static, member._asdict() | {"plan": None})
-        settings = _digest(setup.stopping, setup.precision, last_weights)
-        batches = _digest(data, member.plan, prepared.capacities)
-        keys.append("-".join([name, batches, settings, code[trial.program], software]))
+        rest = _digest(shared, member.plan, setup.stopping, setup.precision, code[trial.program])
+        keys.append(f"{name}-{rest}")
     return keys
 
 
-def name_in(key: str) -> str:
-    return key.partition("-")[0]
-
-
-def differences(key: str, other: str) -> list[str]:
-    """What sets two trainings apart, in words."""
-    pairs = zip(_PARTS, key.split("-")[1:], other.split("-")[1:], strict=True)
-    return [part for part, ours, theirs in pairs if ours != theirs]
+def software() -> dict[str, Any]:
+    """What must be equal for a training to give the same result. No message is part of it."""
+    return _versions() | {name: jax.config.values.get(name) for name in _JAX_SETTINGS}
 
 
 def _digest(*tree: Any) -> str:
@@ -74,13 +59,11 @@ def _digest(*tree: Any) -> str:
 
 
 @cache
-def _software() -> str:
-    """The versions, and the source of what computes. Editing a message voids no checkpoint."""
+def _versions() -> dict[str, str]:
     package = Path(__file__).parents[1]
     files = sorted(x for name in _COMPUTING for x in (package / name).rglob("*.py"))
-    return _digest(
-        [np.frombuffer(x.read_bytes(), np.uint8) for x in files], *map(version, _PACKAGES)
-    )
+    source = _digest([np.frombuffer(x.read_bytes(), np.uint8) for x in files])
+    return {"pktjax": source} | {name: version(name) for name in _PACKAGES}
 
 
 def _built_in(value: Any) -> str | None:

@@ -16,7 +16,6 @@ from pktjax.models.products import Precision, on_a_recent_gpu
 from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.checkpoints import Checkpoints
-from pktjax.sweep.hosts import Hosts
 from pktjax.sweep.memory import free_memory
 
 Result = TypeVar("Result")
@@ -26,7 +25,7 @@ _SHARE_OF_FREE_MEMORY = 0.8
 
 
 class Workers:
-    """A context in which sweeps run, on all local devices and all processes of `jax.distributed`.
+    """A context in which sweeps run, on all local devices.
 
     An accelerator is fastest with many members under one `vmap`. A CPU gains nothing from that,
     and is fastest with one member on each core. Neither choice changes a result beyond rounding.
@@ -37,7 +36,7 @@ class Workers:
             By default, most of what is free.
         width: The most members under one `vmap`.
         threads: The most groups that run at once in this process.
-        resume: A folder in which process 0 keeps each finished training, and looks for it first.
+        resume: A folder for a checkpoint of each finished training, where it is looked for first.
     """
 
     def __init__(
@@ -69,8 +68,7 @@ class Workers:
         self.threads = threads or (joblib.cpu_count() if on_cpu() else 2 * len(self.devices))
         self.precision = precision
         self.progress = progress or Progress()
-        self.hosts = Hosts()
-        self.checkpoints = Checkpoints(resume if self.hosts.is_first else None, self.progress)
+        self.checkpoints = Checkpoints(resume, self.progress)
         self.compilers = ThreadPoolExecutor(MOST_PROGRAMS)
         self._pool = ThreadPoolExecutor(self.threads)
         self._room = threading.Condition()
@@ -85,7 +83,6 @@ class Workers:
     def __exit__(self, _: Any, error: BaseException | None, __: Any) -> None:
         self.stop()
         self._blas.restore_original_limits()
-        self.hosts.leave(error)
         for pool in (self.compilers, self._pool):
             pool.shutdown(wait=not isinstance(error, KeyboardInterrupt))
         if error is None:

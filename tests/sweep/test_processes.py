@@ -1,11 +1,9 @@
-"""One device, several devices, several processes, and a killed run all give the same results."""
+"""One device, several devices, and a killed run all give the same results."""
 
 import json
 import os
 import re
-import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -38,14 +36,14 @@ import pathlib, signal, time
 from pktjax.cli import main
 from pktjax.sweep.groups import Program
 
-hold, kept, on = pathlib.Path("hold"), pathlib.Path("out/kept-trainings"), Program.on
+hold, kept, on = pathlib.Path("hold"), pathlib.Path("out/checkpoints"), Program.on
 
 def braked(program, device):
     start, run_epoch = on(program, device)
 
     def start_later(*arguments):
         training = start(*arguments)
-        while len([*kept.glob("*.json")]) >= int(hold.read_text()):
+        while len([*kept.glob("*.npz")]) >= int(hold.read_text()):
             pathlib.Path(f"held-on-{training.epochs.device.id}").touch()
             time.sleep(0.05)
         return training
@@ -67,7 +65,7 @@ class Host:
     """A working folder of its own, as if on a machine of its own."""
 
     def __init__(self, folder, students=14):
-        self.folder, self.kept, self.process = folder, folder / "out/kept-trainings", None
+        self.folder, self.kept, self.process = folder, folder / "out/checkpoints", None
         (folder / "mine.py").write_text(MODEL)
         (folder / "grid.toml").write_text(GRID)
         course(students).drop(columns="code").to_csv(folder / "log.csv", index=False)
@@ -124,16 +122,8 @@ def host(tmp_path_factory):
             each.process.kill()
 
 
-def start_together(first, second):
-    """Process 0 is held from the start."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        options = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --process-id"
-    return first.start(f"{options} 0", hold=0), second.start(f"{options} 1")
-
-
 @pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core runs one group at a time")
-def test_devices_processes_and_kills_change_no_result(host):
+def test_devices_and_kills_change_no_result(host):
     """One story, as each process takes seconds to start."""
     plain = host().start()
     assert plain.wait() == 0, plain.logged
@@ -146,34 +136,15 @@ def test_devices_processes_and_kills_change_no_result(host):
     assert stopped.wait() == 130  # though the training under way never ends
     assert stopped.logged.endswith("pktjax: stopped. The same command resumes.\n")
     assert "Traceback" not in stopped.logged
-    first, second = host(), host()
-    shutil.copytree(stopped.kept, first.kept)
 
     stopped.start(devices=2, hold=4).wait_for("held-*", count=2)  # both devices are at work
     stopped.process.kill()
     assert stopped.wait() == -signal.SIGKILL
-    kept = len([*stopped.kept.glob("*.json")])
-    assert [path.name for path in stopped.kept.parent.iterdir()] == ["kept-trainings"]
+    kept = len([*stopped.kept.glob("*.npz")])
+    assert [path.name for path in stopped.kept.parent.iterdir()] == ["checkpoints"]
     (stopped.kept / "notes.json").write_text("{}")
 
     assert stopped.start(devices=2).wait() == 0, stopped.logged
     assert (stopped.results(), stopped.devices_and_processes()) == (plain.results(), (2, 1))
     assert 0 < len(re.findall(r"^\[\d/\d\]", stopped.logged, re.MULTILINE)) == TRAININGS - kept
     assert [path.name for path in stopped.kept.iterdir()] == ["notes.json"]
-
-    start_together(first, second)
-    first.wait_for("out/kept-trainings/*.json", count=2)  # so the other process trained one
-    first.release()
-    assert (first.wait(), second.wait()) == (0, 0), first.logged + second.logged
-    assert "resumes 1 of 3" in first.logged
-    assert (first.results(), first.devices_and_processes()) == (plain.results(), (2, 2))
-    assert (second.shown, second.logged, (second.folder / "out").exists()) == ("", "", False)
-
-
-def test_a_process_with_other_data_stops_both(host):
-    first, second = start_together(host(), host(students=15))
-    assert "is not the same as on process 0" in second.process.stderr.readline()
-    first.release()
-    assert (first.wait(), second.wait()) == (2, 2)
-    assert "pktjax: Process 1 stopped: " in first.logged
-    assert not (first.folder / "out/metrics.csv").exists()

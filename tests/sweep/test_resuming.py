@@ -1,6 +1,7 @@
 """What is kept of a training, and when it may be used again."""
 
 import dataclasses
+import re
 from functools import cache
 
 import jax
@@ -17,7 +18,6 @@ from pktjax.models import DKT, CodeDKT
 from pktjax.progress import Progress
 from pktjax.sweep import Trial, Workers, groups, keys, sweep, trials
 from pktjax.sweep.checkpoints import keeping
-from pktjax.sweep.outcomes import DROPPED
 from pktjax.training import Setup, Stopping
 from tests.examples import course, folds_of
 
@@ -83,18 +83,18 @@ def test_resumed_trainings_are_the_same_and_need_no_compilation(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("suffix", "damage"),
+    "damage",
     [
-        ("json", lambda content: content[:-20]),
-        ("json", lambda content: content.replace(b'"best_epoch": ', b'"best_epoch": 1')),
-        ("json", lambda content: b"[]"),
-        ("safetensors", lambda content: b""),
-        ("safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1])),
+        lambda content: b"",
+        lambda content: content[:-20],
+        lambda content: content.replace(b"best_epoch", b"best_epock"),
+        lambda content: re.sub(rb"(?s).(?=PK\x01\x02)", b"!", content, count=1),
     ],
+    ids=["empty", "torn", "a name", "a weight"],
 )
-def test_a_damaged_file_is_trained_again(tmp_path, suffix, damage):
+def test_a_damaged_file_is_trained_again(tmp_path, damage):
     expected, _ = run(tmp_path)
-    path = min(tmp_path.glob(f"*.{suffix}"))
+    path = min(tmp_path.glob("*.npz"))
     path.write_bytes(damage(path.read_bytes()))
     again, heard = run(tmp_path)
     assert_same(again, expected)
@@ -105,7 +105,7 @@ def test_one_changed_answer_is_noticed_and_spoils_nothing_kept(tmp_path):
     run(tmp_path)
     after, heard = run(tmp_path, prepared(flipped=True))
     assert (heard.trained, "had other data" in heard.notes) == (2, True)
-    assert "2 trainings were not used" in heard.notes
+    assert "2 checkpoints were not used" in heard.notes
     assert_same(after, run(None, prepared(flipped=True))[0])
     assert run(tmp_path)[1].trained == 0
 
@@ -129,7 +129,7 @@ def test_all_that_determines_a_training_is_in_its_key(monkeypatch):
         *(key_of(model=Padded(x, 5, False)) for x in (DKT(), DKT(hidden=3))),
     ]
     assert key_of() == found[0]
-    monkeypatch.setattr(keys, "_software", lambda: "edited")
+    monkeypatch.setattr(keys, "_versions", lambda: {"pktjax": "edited"})
     assert len({*found, key_of()}) == len(found) + 1
 
 
@@ -144,7 +144,7 @@ def test_an_edit_to_what_a_users_model_reads_changes_its_key(model, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setitem(globals(), "SLOPE", 1.0000002)
         edited = afresh()
-    assert keys.differences(before, edited) == ["code for the model"]
+    assert edited != before
     assert afresh() == before
 
 
@@ -155,8 +155,8 @@ def test_losers_weights_are_dropped_and_trained_again_if_they_come_to_win(tmp_pa
 
     rates = {0.01, 0.1, 0.3}
     rates.remove(compare(sorted(rates), resume=tmp_path).metrics["learning_rate"][0])
-    weights = [path.read_bytes() for path in tmp_path.glob("*.safetensors")]
-    assert (len(weights), weights.count(DROPPED)) == (3 + 4, 2)
+    weights = [b"weights" in path.read_bytes() for path in tmp_path.glob("*.npz")]
+    assert (len(weights), weights.count(False)) == (3 + 4, 2)
 
     resumed = compare(sorted(rates), resume=tmp_path, progress=(heard := Heard()))
     assert heard.trained == heard.expected == 5
@@ -175,7 +175,7 @@ def test_a_folder_serves_one_command_at_a_time_and_is_cleared_only_after_success
 
     with pytest.raises(InterruptedError):
         fail()
-    assert len([*folder.rglob("*.json")]) == 2
+    assert len([*folder.rglob("*.npz")]) == 2
     with keeping(folder):
         pass
     assert not folder.exists()
