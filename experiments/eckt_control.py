@@ -12,7 +12,7 @@ import pandas as pd
 from typer import Option
 
 import pktjax
-from pktjax.cli.options import Data
+from pktjax.cli.options import Cluster, Data
 from pktjax.cli.startup import run_script, set_up_jax
 from pktjax.estimators.runs import select
 from pktjax.evaluation.statistics import added_auc
@@ -39,6 +39,7 @@ def command(
     grid: str = "quick",
     seed: Annotated[int, Option(help="Of the shuffle.")] = 0,
     out: Annotated[Path | None, Option(help="Keep both comparisons, in two folders here.")] = None,
+    cluster: Cluster = None,
 ) -> None:
     log = pktjax.read_log(data)
     conditions = {"matched": vectors, "shuffled": shuffled(vectors, log, assignment, seed)}
@@ -50,7 +51,13 @@ def command(
     for name, given in conditions.items():
         with showing_progress() as progress:
             results[name] = pktjax.compare(
-                log, model, assignments=assignment, grid=grid, vectors=given, progress=progress
+                log,
+                model,
+                assignments=assignment,
+                grid=grid,
+                vectors=given,
+                cluster=cluster,
+                progress=progress,
             )
         if out:
             results.save_comparison(results[name], out / name)

@@ -14,7 +14,7 @@ from ledger_report import ALL, FILES, YARDSTICK, documents, shown
 from typer import Argument, Option
 
 import pktjax
-from pktjax.cli.options import Overwrite, Reading, Vectors, with_groups
+from pktjax.cli.options import Cluster, Overwrite, Reading, Vectors, with_groups
 from pktjax.cli.startup import resumable, run_script, set_up_jax
 from pktjax.estimators import runs
 from pktjax.evaluation.comparing import Comparison
@@ -89,6 +89,7 @@ def measure(
     vectors: Path | None,
     kept: Path,
     progress: Progress,
+    cluster: str | None = None,
 ) -> Iterator[tuple[dict, dict[str, Comparison]]]:
     """Yields each row of the ledger, with the comparisons that were run for it, by flaw."""
     flawless: dict[tuple[str, str], Comparison] = {}
@@ -98,6 +99,7 @@ def measure(
             continue
         progress.note(f"Row {number} of {len(entries)}: {entry.flaw}, {entry.model}, {entry.data}.")
         usual = {"grid": GRID, "seeds": SEEDS, "vectors": vectors, "progress": progress}
+        usual["cluster"] = cluster
         change = {ALL: {"flaws": [*FLAWS]}, YARDSTICK: {"seeds": OTHER_SEEDS}}.get(
             entry.flaw, {"flaws": [entry.flaw]}
         )
@@ -114,7 +116,12 @@ def measure(
 
 
 def run(
-    logs: dict[str, pktjax.Log], vectors: Path | None, out: Path, kept: Path, progress: Progress
+    logs: dict[str, pktjax.Log],
+    vectors: Path | None,
+    out: Path,
+    kept: Path,
+    progress: Progress,
+    cluster: str | None = None,
 ) -> pd.DataFrame:
     """Writes the ledger anew after each row, so that an interrupted run keeps what it has."""
     log, eckt, inputs = next(iter(logs.values())), None, []
@@ -125,7 +132,7 @@ def run(
         match_vectors(opened, log, log.attempts)  # refuses a wrong file before any training
         eckt, inputs = "eckt-code" if kind_of(vectors) == "code" else "eckt", [opened.input]
     entries, rows, comparisons, tables = plan(logs, eckt), [], [], {x: [] for x in _TABLES}
-    for row, new in measure(logs, entries, vectors, kept, progress):
+    for row, new in measure(logs, entries, vectors, kept, progress, cluster):
         rows.append(row)
         for flaw, comparison in new.items():
             for name, parts in tables.items():
@@ -159,6 +166,7 @@ def command(
     vectors: Vectors = None,
     name: Annotated[str | None, Option(help="What the ledger calls DATA.")] = None,
     students: Annotated[int, Option(min=7, help="Of the simulated course.")] = 413,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
     if vectors and not data:
@@ -178,7 +186,7 @@ def command(
         resumable(out, "The same command with --overwrite") as kept,
         showing_progress() as progress,
     ):
-        ledger = run(logs, vectors, out, kept, progress)
+        ledger = run(logs, vectors, out, kept, progress, cluster)
     console.show_table(f"The AUC that each flaw adds; more is in {out}", shown(ledger))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pktjax
-from pktjax.cli.options import Overwrite
+from pktjax.cli.options import Cluster, Overwrite
 from pktjax.cli.startup import run_script, set_up_jax
 from pktjax.report import console, results
 from pktjax.report.progress import showing_progress
@@ -16,12 +16,15 @@ from pktjax.writing import files
 def command(
     out: Annotated[Path, Option(metavar="DIR")],
     data: Annotated[Path | None, Argument(help="By default, a simulated scaffolded log.")] = None,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
     files.check_writable(results.study_files(out), overwrite, data)
     set_up_jax()
     with showing_progress() as progress:
-        study = pktjax.steps(data or pktjax.simulate_scaffolds(), progress=progress)
+        study = pktjax.steps(
+            data or pktjax.simulate_scaffolds(), cluster=cluster, progress=progress
+        )
     pktjax.save_study(study, out, overwrite=overwrite)
     console.show_study(study)
 

@@ -17,7 +17,11 @@ from tests.pages import ROOT
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 # The only files that may import each extra's libraries.
-USERS = {"knowledge": "knowledge/*.py", "testing": "auditing/strategies.py"}
+USERS = {
+    "cluster": "sweep/cluster.py",
+    "knowledge": "knowledge/*.py",
+    "testing": "auditing/strategies.py",
+}
 
 
 def names(requirements):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import pktjax
-from pktjax.cli.options import Assignments, Data, Overwrite, Reading, Vectors, with_groups
+from pktjax.cli.options import Assignments, Cluster, Data, Overwrite, Reading, Vectors, with_groups
 from pktjax.cli.startup import run_script, saying_how_to_resume, set_up_jax
 
 
@@ -42,6 +42,7 @@ def main(summary: str, part: str | None = None) -> None:
         memory: Annotated[
             float | None, Option(metavar="GB", help="For trainings. By default, most of the free.")
         ] = None,
+        cluster: Cluster = None,
         overwrite: Overwrite = False,
         resume: Resume = False,
     ) -> None:
@@ -68,6 +69,7 @@ def main(summary: str, part: str | None = None) -> None:
         log = reading.read(data)
         set_up_jax()
         with saying_how_to_resume("The same command with --resume"), showing_progress() as progress:
-            run(log, request, partial(pktjax.compare, memory=memory and memory * 1e9), progress)
+            compare = partial(pktjax.compare, memory=memory and memory * 1e9, cluster=cluster)
+            run(log, request, compare, progress)
 
     run_script(command, summary)

@@ -9,6 +9,7 @@ import pktjax
 from pktjax.cli.options import (
     MODEL_HELP,
     Assignments,
+    Cluster,
     Data,
     Overwrite,
     Reading,
@@ -202,6 +203,7 @@ def steps(
     folds: Annotated[int, Option(help="Of learners.")] = 10,
     seed: Annotated[int, Option(help="Deals the folds and draws the bootstrap.")] = 42,
     replicates: Annotated[int, Option(help="Of the bootstrap.")] = 3000,
+    cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Test whether scaffold answers, or a program's test verdicts, help BKT predict."""
@@ -219,6 +221,7 @@ def steps(
             folds=folds,
             seed=seed,
             replicates=replicates,
+            cluster=cluster,
             progress=progress,
         )
     results.save_study(study, out, overwrite=overwrite)

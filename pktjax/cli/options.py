@@ -26,6 +26,9 @@ Assignments = Annotated[
 ]
 Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that pktjax wrote.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Fit on the workers of this Dask scheduler.")
+]
 Protocol = Annotated[
     Literal["holdout", "all-students", "time"],
     Option(help="Test on a fifth of the students, on each student once, or after a time."),
@@ -150,6 +153,7 @@ class Training:
         _training(help="Of training on an accelerator. With fast, a seed's results vary."),
     ] = "float32"
     bfloat16: Annotated[bool, _training("--bfloat16", help="Means --precision bfloat16.")] = False
+    cluster: Cluster = None
 
     def arguments(self, usual: "Seeds") -> dict[str, Any]:
         """The arguments that `compare` and `fit` share."""
@@ -166,6 +170,7 @@ class Training:
                 paths, self.context, self.index, loss_per=self.loss_per
             ),
             "vectors": self.vectors,
+            "cluster": self.cluster,
             "memory": None if self.memory is None else self.memory * 1e9,
             "precision": "bfloat16" if self.bfloat16 else self.precision,
         }

@@ -24,7 +24,7 @@ from pktjax.models.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.reading.log import TEST
-from pktjax.sweep import Workers
+from pktjax.sweep import Workers, workers_on
 from pktjax.tables import joined, keyed, marked
 
 Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
@@ -89,6 +89,7 @@ def fit(
     vectors: Vectors | None = None,
     memory: float | None = None,
     precision: Precision = "float32",
+    cluster: Any = None,
     progress: Progress | None = None,
     reading: Mapping[str, Any] | None = None,
 ) -> FittedModel:
@@ -138,7 +139,7 @@ def fit(
     notes.say(*built.notes)
 
     parts = {name: built.where(built.table[runs.GROUP] == name) for name in chosen}
-    with Workers(memory=memory, precision=precision, progress=progress) as workers:
+    with workers_on(cluster, memory=memory, precision=precision, progress=progress) as workers:
         progress.expect(len(chosen))
         one = partial(_fit_one, estimator.stops_early and epochs is None, seeds, workers, notes)
         jobs = [partial(one, parts[x], chosen[x], f"{x} {variant.name}") for x in chosen]
@@ -147,6 +148,7 @@ def fit(
         log,
         (flaw for x in chosen.values() for flaw in x.flaws),
         notes,
+        workers.device,
         command="fit",
         seeds=dataclasses.asdict(seeds),
         settings={

@@ -2,8 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import as_completed
-from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol, Self, get_args, get_origin
 
 import numpy as np
@@ -116,16 +114,22 @@ class Estimator:
         raise NotImplementedError
 
     def fit_jobs(self, task: Task, jobs: Sequence[Job]) -> Iterator[Result]:
-        """Yields results as they finish. Override it where many fits are one computation."""
+        """Yields results as they finish. `fit_together` does the work, here or on a cluster."""
+        batches, shared = self.batches_of(jobs), [(task.data, task.folds, task.seeds, task.label)]
+        for place, results in task.workers.map(_fit_batch, shared, batches, task.label):
+            for job, result in zip(batches[place], results, strict=True):
+                yield result._replace(job=job)
 
-        def run(job: Job) -> Result:
+    def batches_of(self, jobs: Sequence[Job]) -> list[Sequence[Job]]:
+        """Override it and `fit_together` where many fits are one computation."""
+        return [[job] for job in jobs]
+
+    def fit_together(self, task: Task, jobs: Sequence[Job]) -> Iterator[Fitted]:
+        """Fits one of `batches_of`, in order."""
+        for job in jobs:
             fold = task.folds[job.fold]
             used = fold.train | fold.validation
-            fitted = job.estimator.fit(task.data.where(used), fold.where(used), job.seed)
-            return validated(job, fitted, task)
-
-        running = [task.workers.submit(partial(run, job), 0) for job in jobs]
-        return (future.result() for future in as_completed(running))
+            yield job.estimator.fit(task.data.where(used), fold.where(used), job.seed)
 
     def jobs_at_once(self, workers: Workers) -> int:
         """How many jobs take about as long as one."""
@@ -188,6 +192,13 @@ class Estimator:
                 f"{self.name} has no setting {min(unknown)!r}. It has: "
                 f"{', '.join(self.hyperparameters()) or 'none'}."
             )
+
+
+def _fit_batch(workers: Workers, shared: tuple[Any, ...], jobs: Sequence[Job]) -> list[Result]:
+    data, folds, seeds, label = shared
+    task = Task(data, folds, seeds, workers, label)
+    fits = jobs[0].estimator.fit_together(task, jobs)
+    return [validated(job, fitted, task) for job, fitted in zip(jobs, fits, strict=True)]
 
 
 def with_checked(model: Any, values: Mapping[str, Any]) -> Any:

@@ -7,7 +7,6 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -16,6 +15,7 @@ from pktjax.features.planning import Fold
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of
 from pktjax.sweep import Workers
+from pktjax.sweep.workers import hardware
 
 Result = TypeVar("Result")
 
@@ -96,10 +96,15 @@ def side_by_side(
     return [future.result() for future in futures]
 
 
-def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict[str, Any]:
+def record(
+    log: Log,
+    flaws: Iterable[str],
+    notes: Notes,
+    device: dict[str, Any] | None = None,
+    **entries: Any,
+) -> dict[str, Any]:
     """The contents of `run.json`."""
     packages = *_PACKAGES, *(f"tree-sitter{grammar}" for grammar in _PARSERS)
-    device = jax.local_devices()[0]
     return {
         "simulated": log.simulated,
         "flaws": sorted({*log.flaws, *flaws}),
@@ -110,12 +115,7 @@ def record(log: Log, flaws: Iterable[str], notes: Notes, **entries: Any) -> dict
         "rows": {"read": log.rows_read, "attempts": len(log.attempts), "set_aside": log.set_aside},
         **entries,
         "notes": list(notes),
-        "device": {
-            "platform": device.platform,
-            "kind": device.device_kind,
-            "count": jax.device_count(),
-            "processes": 1,
-        },
+        "device": device or hardware(),
         "versions": {"python": platform.python_version()} | {x: version(x) for x in packages},
     }
 

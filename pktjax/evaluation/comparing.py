@@ -38,7 +38,7 @@ from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of, read_log
 from pktjax.reading.log import TEST
 from pktjax.simulation import simulate_course
-from pktjax.sweep import Workers
+from pktjax.sweep import workers_on
 from pktjax.tables import MARKS, joined, keyed, marked
 
 
@@ -94,6 +94,7 @@ def compare(
     precision: Precision = "float32",
     resume: str | os.PathLike[str] | None = None,
     intervals: bool = True,
+    cluster: Any = None,
     progress: Progress | None = None,
 ) -> Comparison:
     """Tunes each model, trains it on every fold, and scores it on the test rows.
@@ -121,7 +122,8 @@ def compare(
         window: The attempts in a window, for the flaws "left-padding" and "last-window".
         memory: Bytes that trainings may use together. By default, most of what is free.
         precision: Of training. "tf32", "bfloat16" and "fast" are quicker on an accelerator.
-        resume: A folder that keeps each training as it finishes, for the same call to reuse.
+        resume: A folder for a checkpoint of each finished training, for the same call to reuse.
+        cluster: A Dask client, or its scheduler's address. Its workers do the fitting.
         intervals: If false, `metrics` has only AUCs, and `statistics` waits until it is asked for.
     """
     grid, progress = load_grid(grid), progress or Progress()
@@ -155,7 +157,9 @@ def compare(
     notes.say(*built.notes)
 
     run_seeds = [(seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
-    with Workers(memory=memory, precision=precision, resume=resume, progress=progress) as workers:
+    with workers_on(
+        cluster, memory=memory, precision=precision, resume=resume, progress=progress
+    ) as workers:
         contests = {}
         for name, split in split_of.items():
             own = built.where(built.table[runs.GROUP] == name)
@@ -189,6 +193,7 @@ def compare(
         log,
         used_flaws,
         notes,
+        workers.device,
         command="compare",
         unaudited=[
             x.name for x in variants if not (built_in_name(x.estimator) or x.estimator.is_causal)

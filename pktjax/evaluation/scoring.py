@@ -21,7 +21,7 @@ from pktjax.features.planning import Fold
 from pktjax.flaws import Switches
 from pktjax.progress import Progress
 from pktjax.reading import Data
-from pktjax.sweep import Workers
+from pktjax.sweep import workers_on
 from pktjax.tables import joined, keyed, marked
 
 _COLUMNS = ["row", "student", "problem", "correct", "p_correct", "unseen", "fold", "first_attempt"]
@@ -85,6 +85,7 @@ def cross_validate(
     pool: bool = False,
     features: FeatureSettings | None = None,
     vectors: Vectors | None = None,
+    cluster: Any = None,
     progress: Progress | None = None,
 ) -> CrossValidation:
     """Predicts each fold of students by `fit` on the other folds, with nothing searched.
@@ -100,7 +101,7 @@ def cross_validate(
     built = build_features(log, table, estimator.inputs, features or FeatureSettings(), vectors)
     protocol = Protocol("all-students", runs.Seeds())
     predicted, parameters = [], []
-    with Workers(progress=progress) as workers:
+    with workers_on(cluster, progress=progress) as workers:
         for assignment, own in built.table.groupby(runs.GROUP):
             fold = deal_students(own, folds, seed, f"{log.name}, assignment {assignment!r}")
             masks = [Fold(fold != k, fold < 0, fold == k) for k in range(folds)]
@@ -121,7 +122,7 @@ def cross_validate(
         tables[kind] = measure(predictions, keys).sort_values(keys, ignore_index=True)
     settings = {"model": estimator.hyperparameters(), "folds": folds, "pool": pool}
     entries = {"command": "cross_validate", "seeds": {"folds": seed}, "settings": settings}
-    run = runs.record(log, estimator.flaws, notes, **entries)
+    run = runs.record(log, estimator.flaws, notes, workers.device, **entries)
     marks = log.simulated, run["flaws"], log.findings
     return CrossValidation(**{kind: marked(x, *marks) for kind, x in tables.items()}, run=run)
 

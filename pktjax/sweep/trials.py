@@ -18,6 +18,7 @@ from pktjax.training import Setup, Stopping
 from pktjax.training.loop import start_training
 
 _Finished = tuple[int, Outcome]  # with its place among the trials
+_Asked = tuple[Sequence[Trial], Sequence[Setup], str, bool]  # and the label, and `last_weights`
 _start_training = jax.jit(start_training, static_argnums=0)
 
 
@@ -49,7 +50,7 @@ def sweep(
 
     keys, to_train = [""] * len(trials), set(range(len(trials)))
     if workers.checkpoints.folder:
-        keys = keys_of(prepared, trials, setups, label, last_weights, jax.default_backend())
+        keys = keys_of(prepared, trials, setups, label, last_weights, workers.device["platform"])
         for index, outcome in workers.checkpoints.load(keys, trials, shapes_of, label):
             to_train.remove(index)
             workers.progress.expect(-1)
@@ -60,13 +61,31 @@ def sweep(
     for index in sorted(to_train, key=lambda index: (trials[index].learning_rate, index)):
         by_program.setdefault(trials[index].program, []).append(index)
     lists, at_once = list(by_program.values()), workers.most_programs
-    width = min(workers.width, -(-len(to_train) // len(workers.devices)))
-    training = _Training(workers, prepared, trials, setups, label, last_weights)
+    shared = prepared, (trials, setups, label, last_weights)
     for first in range(0, len(lists), at_once):
-        for index, outcome in training.finishing(lists[first : first + at_once], width):
-            workers.checkpoints.save(outcome := outcome._replace(key=keys[index]))
+        some = lists[first : first + at_once]
+        if workers.is_remote:
+            groups = [x for alike in some for x in _in_groups(alike, workers.width)]
+            ends = (x for _, group in workers.map(_train, shared, groups, label) for x in group)
+        else:
+            ends = _Training(workers, *shared).finishing(some, len(to_train))
+        for index, outcome in ends:
+            outcome = outcome._replace(trial=trials[index], key=keys[index])
+            workers.checkpoints.save(outcome)
             workers.progress.finished(label, outcome.summary)
             yield outcome
+
+
+def _in_groups(indices: list[int], width: int) -> list[list[int]]:
+    return [x.tolist() for x in np.array_split(indices, -(-len(indices) // width))]
+
+
+def _train(
+    workers: Workers, prepared: Prepared, asked: _Asked, group: list[int]
+) -> list[_Finished]:
+    """One group, on a worker. The client has the trials, so no model travels back."""
+    ends = _Training(workers, prepared, asked).finishing([group], len(group))
+    return [(index, outcome._replace(trial=None)) for index, outcome in ends]  # type: ignore[arg-type]
 
 
 class _Training:
@@ -76,17 +95,15 @@ class _Training:
         self,
         workers: Workers,
         prepared: Prepared,
-        trials: Sequence[Trial],
-        setups: Sequence[Setup],
-        label: str,
-        last_weights: bool,
+        asked: _Asked,
     ) -> None:
-        self._prepared, self._trials, self._setups = prepared, trials, setups
-        self._workers, self._label, self._last_weights = workers, label, last_weights
+        self._prepared, self._workers = prepared, workers
+        self._trials, self._setups, self._label, self._last_weights = asked
         self._data_on = cache(partial(jax.device_put, prepared.data))
 
-    def finishing(self, lists: Sequence[list[int]], width: int) -> Iterator[_Finished]:
-        """The trials of each list share a program."""
+    def finishing(self, lists: Sequence[list[int]], count: int) -> Iterator[_Finished]:
+        """The trials of each list share a program. The devices share `count` trials in all."""
+        width = min(self._workers.width, -(-count // len(self._workers.devices)))
         compiling: set[Future[Any]] = {
             self._workers.compilers.submit(self._launch, x, width) for x in lists
         }

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from functools import partial
 from typing import Any, Self, TypeVar, get_args
 
 import jax
@@ -24,6 +25,11 @@ _ACCELERATOR_WIDTH = 64
 _SHARE_OF_FREE_MEMORY = 0.8
 
 
+def hardware() -> dict[str, Any]:
+    first, count = jax.local_devices()[0], jax.local_device_count()
+    return {"platform": first.platform, "kind": first.device_kind, "count": count, "processes": 1}
+
+
 class Workers:
     """A context in which sweeps run, on all local devices.
 
@@ -38,6 +44,8 @@ class Workers:
         threads: The most groups that run at once in this process.
         resume: A folder for a checkpoint of each finished training, where it is looked for first.
     """
+
+    is_remote = False
 
     def __init__(
         self,
@@ -87,6 +95,26 @@ class Workers:
             pool.shutdown(wait=not isinstance(error, KeyboardInterrupt))
         if error is None:
             self.checkpoints.say_unused()
+
+    @property
+    def device(self) -> dict[str, Any]:
+        """What trains, for the run's record."""
+        return hardware()
+
+    def map(
+        self,
+        function: Callable[..., Result],
+        shared: Sequence[Any],
+        items: Sequence[Any],
+        label: str = "",
+    ) -> Iterator[tuple[int, Result]]:
+        """Yields each item's place and `function(workers, *shared, item)`, as they finish.
+
+        On a cluster, each call runs on a worker and is given that one's `Workers`.
+        """
+        calls = (partial(function, self, *shared, item) for item in items)
+        running = {self.submit(call, 0): place for place, call in enumerate(calls)}
+        return ((running.pop(future), future.result()) for future in as_completed(running))
 
     def submit(self, job: Callable[[], Result], memory: int) -> Future[Result]:
         """Runs `job` once a thread and `memory` bytes are free."""

@@ -29,7 +29,7 @@ import pktjax.metrics, pktjax.models, pktjax.training
 assert "pandas" not in sys.modules
 import pktjax, pktjax.cli
 [getattr(pktjax, name) for name in pktjax.__all__]
-assert "pandas" in sys.modules and "torch" not in sys.modules
+assert "pandas" in sys.modules and not {"torch", "dask", "distributed"} & sys.modules.keys()
 assert not xla_bridge.backends_are_initialized()
 assert all(jax.config.values[name] == value for name, value in before.items())
 """

@@ -17,10 +17,8 @@ from pktjax.estimators.interface import (
     Estimator,
     Fitted,
     Job,
-    Result,
     State,
     Task,
-    validated,
     with_checked,
 )
 from pktjax.features.building import Features, FeatureSettings
@@ -59,15 +57,16 @@ class BKTEstimator(Estimator):
     def fit(self, data: Features, fold: Fold, seed: int) -> "FittedBKT":
         return FittedBKT(*fit_folds(data.table, self.settings, [fold.train]))
 
-    def fit_jobs(self, task: Task, jobs: Sequence[Job]) -> Iterator[Result]:
+    def batches_of(self, jobs: Sequence[Job]) -> list[Sequence[Job]]:
+        settings = dict.fromkeys(job.estimator for job in jobs)
+        return [[job for job in jobs if job.estimator == x] for x in settings]
+
+    def fit_together(self, task: Task, jobs: Sequence[Job]) -> Iterator[Fitted]:
         used = np.any([fold.train for fold in task.folds], axis=0)
         table = task.data.table if used.all() else task.data.table[used]
-        for estimator in dict.fromkeys(job.estimator for job in jobs):
-            own = [job for job in jobs if job.estimator == estimator]
-            training = [task.folds[job.fold].train[used] for job in own]
-            fits = fit_folds(table, estimator.model, training, watch=task.workers.check_running)
-            for job, fitted in zip(own, fits, strict=True):
-                yield validated(job, FittedBKT(fitted), task)
+        training = [task.folds[job.fold].train[used] for job in jobs]
+        fits = fit_folds(table, self.settings, training, watch=task.workers.check_running)
+        return map(FittedBKT, fits)
 
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedBKT":
         skills, classes = (pd.DataFrame(entry[name] | arrays.get(name, {})) for name in _TABLES)

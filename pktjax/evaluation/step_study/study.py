@@ -10,6 +10,7 @@ import pandas as pd
 from pktjax.bkt import CONDITIONS
 from pktjax.estimators import runs
 from pktjax.estimators.bkt import fit_folds
+from pktjax.estimators.bkt.fitting import SkillModel
 from pktjax.evaluation.bootstrap import ALPHA, resample
 from pktjax.evaluation.splits import deal_students
 from pktjax.evaluation.statistics import check_bootstrap
@@ -19,6 +20,7 @@ from pktjax.evaluation.step_study.predicting import episode_states, predict_epis
 from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
+from pktjax.sweep import Workers, workers_on
 from pktjax.tables import joined, keyed, marked
 
 SHRINKAGE = (10, 50, 250)  # imagined trials
@@ -63,6 +65,7 @@ def steps(
     folds: int = paper.FOLDS,
     seed: int = paper.SEED,
     replicates: int = paper.REPLICATES,
+    cluster: Any = None,
     progress: Progress | None = None,
 ) -> StepStudy:
     """Compares three ways to take in a failed answer's steps, on held-out learners.
@@ -74,6 +77,7 @@ def steps(
         data: An ASSISTments log, whose steps are scaffolds, or a programming log with `tests`.
         folds: Of learners. A log with fewer learners gets a fold for each.
         seed: Deals the folds, and draws the bootstrap's `replicates`.
+        cluster: As in `compare`.
     """
     check_bootstrap(replicates, seed)
     progress = progress or Progress()
@@ -88,10 +92,12 @@ def steps(
     training = [fold != number for number in range(folds)]
 
     progress.expect(1 + len(SHRINKAGE))
-    fitted = fit_folds(cohort.attempts, paper.MODEL, training, keep_history=True)
+    with workers_on(cluster, progress=progress) as workers:
+        shared = [(cohort.attempts, training)]
+        ((_, fitted),) = workers.map(_fit, shared, [(0, None)], "BKT")
+        settings = [(strength, [x.pooled for x in fitted]) for strength in SHRINKAGE]
+        shrunk = dict(workers.map(_fit, shared, settings, "BKT"))
     parameters = joined([keyed(x.skills, fold=number) for number, x in enumerate(fitted)])
-    converged = f"{parameters['converged'].sum():,} of {len(parameters):,} fits converged"
-    progress.finished("BKT", converged)
     states = episode_states(cohort, fold, fitted)
     predictions = predict_episodes(cohort, states)
     if unseen := int(predictions["unseen"].sum()):
@@ -102,11 +108,8 @@ def steps(
     def variants() -> Iterator[tuple[str, str, pd.DataFrame]]:
         counted = predict_episodes(cohort, states, count_failure=True)
         yield "original failure", "counted by the step conditions too", counted
-        for strength in SHRINKAGE:
-            model = dataclasses.replace(paper.MODEL, shrinkage=strength)
-            shrunk = fit_folds(cohort.attempts, model, training, toward=[x.pooled for x in fitted])
-            progress.finished("BKT", f"shrinkage {strength}")
-            predicted = predict_episodes(cohort, episode_states(cohort, fold, shrunk))
+        for place, strength in enumerate(SHRINKAGE):
+            predicted = predict_episodes(cohort, episode_states(cohort, fold, shrunk[place]))
             yield "shrinkage", f"{strength} imagined trials", predicted
 
     episodes = diagnostics.with_fits(predictions, parameters)
@@ -135,6 +138,7 @@ def steps(
         log,
         (),
         notes,
+        workers.device,
         command="steps",
         is_reference_file=is_reference,
         cohort={
@@ -154,6 +158,17 @@ def steps(
     )
     marks = log.simulated, log.flaws, log.findings
     return StepStudy(**{name: marked(x, *marks) for name, x in tables.items()}, run=run)
+
+
+def _fit(workers: Workers, shared: tuple[Any, Any], setting: tuple[int, Any]) -> list[SkillModel]:
+    (attempts, training), (strength, toward) = shared, setting
+    model = dataclasses.replace(paper.MODEL, shrinkage=strength) if strength else paper.MODEL
+    options = {"toward": toward, "keep_history": not strength, "watch": workers.check_running}
+    fitted = fit_folds(attempts, model, training, **options)
+    converged = pd.concat(x.skills["converged"] for x in fitted)
+    summary = f"{converged.sum():,} of {len(converged):,} fits converged"
+    workers.progress.finished("BKT", f"shrinkage {strength}" if strength else summary)
+    return fitted
 
 
 def _check_input(log: Log, notes: runs.Notes) -> bool:
