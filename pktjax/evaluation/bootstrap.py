@@ -123,8 +123,7 @@ class _Sums(NamedTuple):
     wrong: sparse.csr_array
     right_placement: sparse.csr_array
     wrong_placement: sparse.csr_array
-    log_loss: sparse.csr_array
-    brier: sparse.csr_array
+    averaged: dict[str, sparse.csr_array]  # by metric
 
     @classmethod
     def of(cls, x: PerAnswer, parts: pd.DataFrame, student: np.ndarray, students: int) -> "_Sums":
@@ -132,21 +131,23 @@ class _Sums(NamedTuple):
         part, who = np.divmod(pairs, students)
         right, wrong = np.bincount(pair, x.correct), np.bincount(pair, ~x.correct)
 
-        def centred(values: np.ndarray, metric: str, size: np.ndarray) -> np.ndarray:
+        def spread(sums: np.ndarray) -> sparse.csr_array:
+            return sparse.csr_array((sums, (part, who)), (len(parts), students))
+
+        def centred(values: np.ndarray, metric: str, size: np.ndarray) -> sparse.csr_array:
             """A student pulls the mean toward their own, by their share of it, so what is left is
             widened (Bell and McCaffrey, 2002). A student who is all of it shows no variance."""
             rest = 1 - size / np.maximum(np.bincount(part, size), 1)[part]
             left = np.bincount(pair, values) - size * parts[metric].to_numpy()[part]
-            return left / np.sqrt(np.where(rest > 0, rest, np.nan))
+            return spread(left / np.sqrt(np.where(rest > 0, rest, np.nan)))
 
-        sums = (
-            *(right, wrong),
+        return cls(
+            spread(right),
+            spread(wrong),
             centred(x.placement * x.correct, "auc", right),
             centred(x.placement * ~x.correct, "auc", wrong),
-            centred(x.log_loss, "log_loss", right + wrong),
-            centred(x.error**2, "brier", right + wrong),
+            {name: centred(values, name, right + wrong) for name, values in x.averaged().items()},
         )
-        return cls(*(sparse.csr_array((y, (part, who)), (len(parts), students)) for y in sums))
 
     def auc_freedom(self, average: sparse.csr_array) -> np.ndarray:
         """[predictors] The degrees of freedom, which a few long histories bring far down."""
@@ -162,11 +163,11 @@ class _Sums(NamedTuple):
         self, counts: np.ndarray, estimates: dict[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
         """[parts, R] for [students, R] numbers of times that each is drawn."""
-        right, wrong, of_right, of_wrong, loss, brier = (x @ counts for x in self)
+        right, wrong, of_right, of_wrong = (x @ counts for x in self[:4])
         # A resample that misses all of a part's students leaves that part's figure as it is.
         both, right, wrong = (np.maximum(x, 1) for x in (right + wrong, right, wrong))
-        moves = {"auc": of_right / right + of_wrong / wrong, "log_loss": loss / both}
-        moves["brier"] = brier / both
+        moves = {metric: x @ counts / both for metric, x in self.averaged.items()}
+        moves["auc"] = of_right / right + of_wrong / wrong
         drawn = {metric: estimates[metric] + x for metric, x in moves.items()}
         return drawn | {"rmse": np.sqrt(drawn["brier"].clip(min=0))}
 

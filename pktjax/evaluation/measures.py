@@ -8,7 +8,7 @@ import pandas as pd
 
 from pktjax.sorting import changes, sort_order
 
-METRICS = ("auc", "log_loss", "rmse", "brier")
+METRICS = ("auc", "log_loss", "rmse", "brier", "accuracy", "mae")
 BINS = 10
 _LEAST_PROBABILITY = 1e-7  # float32 rounds anything nearer to 1 to certainty
 
@@ -23,6 +23,12 @@ class PerAnswer(NamedTuple):
     placement: np.ndarray
     log_loss: np.ndarray
     error: np.ndarray
+    is_hit: np.ndarray  # a probability from 0.5 up predicts a right answer
+
+    def averaged(self) -> dict[str, np.ndarray]:
+        """The values of each metric that is their plain mean."""
+        errors = {"brier": self.error**2, "mae": np.abs(self.error)}
+        return {"log_loss": self.log_loss, **errors, "accuracy": self.is_hit}
 
 
 def per_answer(predictions: pd.DataFrame, by: Sequence[str]) -> tuple[PerAnswer, pd.DataFrame]:
@@ -34,7 +40,8 @@ def per_answer(predictions: pd.DataFrame, by: Sequence[str]) -> tuple[PerAnswer,
     starts = changes(np.maximum.accumulate(group))
     correct, p = predictions["correct"].to_numpy(bool), predictions["p_correct"].to_numpy(float)
     loss = -np.log(np.where(correct, p, 1 - p).clip(_LEAST_PROBABILITY, 1))
-    answers = PerAnswer(group, correct, _placements(group, correct, p), loss, p - correct)
+    is_hit = np.where(np.isnan(p), np.nan, (p >= 0.5) == correct)
+    answers = PerAnswer(group, correct, _placements(group, correct, p), loss, p - correct, is_hit)
     return answers, predictions[list(by)].iloc[starts].reset_index(drop=True)
 
 
@@ -57,14 +64,13 @@ def summarise(answers: PerAnswer, keys: pd.DataFrame, p_correct: pd.Series) -> p
     bins = answers.group * BINS + _bin_of(p_correct)
     gaps = np.bincount(bins, answers.error, len(keys) * BINS).reshape(-1, BINS)
     won = total(answers.placement * answers.correct)
-    brier = total(answers.error**2) / size
+    means = {metric: total(values) / size for metric, values in answers.averaged().items()}
     figures = {
         "attempts": size,
         "share_correct": right / size,
         "auc": won / np.where((right > 0) & (right < size), right, np.nan),
-        "log_loss": total(answers.log_loss) / size,
-        "rmse": brier**0.5,
-        "brier": brier,
+        **means,
+        "rmse": means["brier"] ** 0.5,
         "calibration_error": np.abs(gaps).sum(axis=1) / size,
     }
     return pd.concat([keys, pd.DataFrame(figures)], axis=1)

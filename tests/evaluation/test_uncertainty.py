@@ -3,7 +3,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.metrics import (
+    accuracy_score,
+    brier_score_loss,
+    log_loss,
+    mean_absolute_error,
+    roc_auc_score,
+)
 
 from experiments.bootstrap_coverage import MODELS, coverage, simulate, true_values
 from pktjax.evaluation import bootstrap
@@ -22,7 +28,8 @@ def test_every_groups_metrics_match_scikit_learn():
         pair = part["correct"], part["p_correct"]
         brier = brier_score_loss(*pair)
         expected = [len(part), roc_auc_score(*pair), log_loss(*pair), brier**0.5, brier]
-        columns = ["attempts", "auc", "log_loss", "rmse", "brier"]
+        expected += [accuracy_score(pair[0], pair[1] >= 0.5), mean_absolute_error(*pair)]
+        columns = ["attempts", "auc", "log_loss", "rmse", "brier", "accuracy", "mae"]
         assert list(found.loc[key, columns]) == pytest.approx(expected)
 
 
@@ -47,11 +54,19 @@ def test_each_replicate_is_close_to_scikit_learn_on_the_students_drawn():
             assert error.std() < 0.2 * (exact @ weights).std()
 
 
-def test_with_one_answer_each_a_loss_gets_the_interval_of_a_t_test():
+@pytest.mark.parametrize(
+    ("metric", "value"),
+    [
+        ("brier", lambda p, correct: (p - correct) ** 2),
+        ("mae", lambda p, correct: abs(p - correct)),
+        ("accuracy", lambda p, correct: 1.0 * ((p >= 0.5) == correct)),
+    ],
+)
+def test_with_one_answer_each_a_loss_gets_the_interval_of_a_t_test(metric, value):
     table = TABLE[:40].assign(student=range(40))
-    one, other = ((table[x] - table["correct"]) ** 2 for x in MODELS)
+    one, other = (value(table[x], table["correct"]) for x in MODELS)
     expected = stats.ttest_rel(one, other)
-    found = resample(table, MODELS, 20_000).difference("brier", *MODELS)
+    found = resample(table, MODELS, 20_000).difference(metric, *MODELS)
     low, high = expected.confidence_interval()
     assert (found.low, found.high) == pytest.approx((low, high), abs=0.01 * (high - low))
     assert found.p_value == pytest.approx(expected.pvalue, abs=0.01)
