@@ -10,6 +10,7 @@ from .auditing.conformance import check_estimator as check_estimator
 from .bkt import BKT as BKT
 from .code import PathSettings as PathSettings
 from .errors import InputError as InputError
+from .estimators.ensemble import Ensemble as Ensemble
 from .estimators.fitting import fit as fit
 from .estimators.grid import Grid as Grid
 from .estimators.interface import Estimator as Estimator

@@ -37,7 +37,7 @@ Protocol = Annotated[
 MODEL_HELP = (
     "best, boosted, dkt, dkt-plus, dkvmn, sakt, akt, rekt, qikt, "
     "code-dkt, eckt, eckt-code, simplekt, evidence-kt, bkt, item-mean, pfa, best-lr, "
-    "das3h, irt, a variant such as bkt+forget, or module:name."
+    "das3h, irt, ensemble, a variant such as bkt+forget, or module:name."
 )
 
 

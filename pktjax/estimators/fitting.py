@@ -224,14 +224,15 @@ def _fit_one(
     tuned = tune(Task(data, [fold], [seeds.weights], workers, label), [estimator])
     (figures,) = tuned.trainings.drop(columns=["fold", "chosen"]).dropna(axis=1).to_dict("records")
     if figures.pop("diverged"):
-        raise InputError(
-            f"{label}: training diverged in epoch {figures['epochs']}. Lower the learning rate."
-        )
+        when = f" in epoch {figures['epochs']}" if "epochs" in figures else ""
+        raise InputError(f"{label}: training diverged{when}. Lower the learning rate.")
     fitted = tuned.fitted[0]
     parameters = fitted.tables().get("parameters", pd.DataFrame())
     notes.say(*(f"{label}: {doubt}" for doubt in doubts_about(parameters)))
+    known = fitted.known()
+    seen = known.get("item") or known.get(data.settings.index or "") or ()
     if stops_early and (
-        unseen := len({*data.item_names()} - {*data.where(fold.train).item_names()})
+        unseen := len({*data.item_names()} - {*data.where(fold.train).item_names(), *seen})
     ):
         notes.say(
             f"{label}: only the students held out for early stopping attempted {unseen:,} of "

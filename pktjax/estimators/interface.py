@@ -50,6 +50,10 @@ class Fitted:
         """
         raise NotImplementedError
 
+    def for_validation(self) -> "Fitted":
+        """What predicts its fold's validation rows, if it was itself trained on some of them."""
+        return self
+
     def known(self) -> dict[str, Sequence[str]]:
         """The names that it was trained on, under "problem" and "skill", the main one first.
 
@@ -149,6 +153,11 @@ class Estimator:
     def model(self) -> Any:
         """The object that was given, where this one only adapts it."""
         return self
+
+    @property
+    def parts(self) -> Mapping[str, "Estimator"]:
+        """The models that it is made of, by name."""
+        return {}
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from pktjax.errors import InputError
 from pktjax.estimators.best import Best
 from pktjax.estimators.bkt.estimator import BKTEstimator
 from pktjax.estimators.boosted import Boosted
+from pktjax.estimators.ensemble import Ensemble
 from pktjax.estimators.interface import Estimator
 from pktjax.estimators.irt import IRT
 from pktjax.estimators.network import Network
@@ -81,6 +82,8 @@ def variant_of(model: AnyModel) -> Variant:
 
 
 def built_in_name(estimator: Estimator) -> str | None:
+    if not all(map(built_in_name, estimator.parts.values())):
+        return None
     kind = type(unwrapped(estimator.model))
     return next((name for name, x in MODELS.items() if type(unwrapped(x.model)) is kind), None)
 
@@ -123,3 +126,6 @@ def _imported(name: str) -> Estimator:
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot load the model {name!r}: {error}") from error
     return estimator
+
+
+MODELS["ensemble"] = Ensemble()  # last, as it looks its members up

@@ -1,6 +1,7 @@
 """One model on one assignment, tuned and scored. `cross_validate` does that with no search."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,11 @@ class Contest:
         by_fold = []
         for number, fitted in tuned.fitted.items():
             fold = folds[number % len(folds)]
-            made = predict_rows(fitted, task.data, fold.test if on_test else fold.validation)
+            by, rows = (
+                (fitted, fold.test) if on_test else (fitted.for_validation(), fold.validation)
+            )
+            # An ensemble is one model for all the folds that share their test rows.
+            made = task.once((id(by), rows.tobytes()), partial(predict_rows, by, task.data, rows))
             made = made.assign(fold=number, first_attempt=is_first)
             by_fold.append(self.switches.scored(made).sort_values("row"))
         predictions = joined(by_fold)

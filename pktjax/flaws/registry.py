@@ -23,9 +23,14 @@ _STOPPED_EARLY = Reach(
 )
 _ATTENTION = Reach("Code-DKT and ECKT", lambda x, grid: isinstance(x.model, CodeDKT | ECKT))
 _DIFFICULTY = Reach("ECKT", lambda x, grid: isinstance(x.model, ECKT))
-_PATHS = Reach("models that read code", lambda x, grid: "paths" in x.inputs)
+_PATHS = Reach(
+    "models that read code", lambda x, grid: isinstance(x, Network) and "paths" in x.inputs
+)
 _DROPOUT = Reach(
-    "models with dropout", lambda x, grid: "dropout" in x.inputs and any(grid.dropout or [True])
+    "models with dropout",
+    lambda x, grid: (
+        isinstance(x, Network) and "dropout" in x.inputs and any(grid.dropout or [True])
+    ),
 )
 
 
