@@ -55,8 +55,7 @@ def vectors(
     """Make ECKT's knowledge vectors: describe each submission, and embed the description."""
     import pandas as pd
 
-    from pktjax.knowledge.extra import require_extra
-    from pktjax.knowledge.saving import save_vectors, vector_files
+    from pktjax.knowledge.vectors import require_extra, save_vectors, vector_files
     from pktjax.report import console
     from pktjax.report.progress import Lines
     from pktjax.writing import files

@@ -4,16 +4,19 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 from pktjax.errors import refusing
+from pktjax.progress import Progress
 
 _SECONDS_TO_WAIT = 120  # for another run's write
+_SECONDS_BETWEEN_LINES = 10
 
 
 def key_of(*parts: Any) -> str:
@@ -41,6 +44,35 @@ class Cache:
     def put(self, values: Mapping[str, bytes]) -> None:
         with self._refusing(), self._database:
             self._database.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?)", values.items())
+
+    def results(
+        self,
+        inputs: Sequence[str],
+        depends_on: tuple[Any, ...],
+        compute: Callable[[list[str]], Generator[dict[int, bytes]]],
+        progress: Progress,
+        label: str,
+        is_kept: Callable[[bytes], bool] = lambda result: True,
+    ) -> list[bytes]:
+        """Each input's result. `compute` yields those that are new, by position, as they come."""
+        keys = [key_of(*depends_on, text) for text in inputs]
+        known = self.get(keys)
+        missing = {key: text for key, text in zip(keys, inputs, strict=True) if key not in known}
+        progress.note(f"{label}: {len(known):,} in the cache, {len(missing):,} to do.")
+        asked, done = list(missing), 0
+        start = last_line = time.monotonic()
+        with closing(compute(list(missing.values()))) as batches:
+            for batch in batches:
+                new = {asked[number]: result for number, result in batch.items()}
+                self.put({key: result for key, result in new.items() if is_kept(result)})
+                known |= new
+                done, now = done + len(new), time.monotonic()
+                if new and now - last_line > _SECONDS_BETWEEN_LINES:
+                    last_line, left = now, (now - start) / 60 * (len(asked) / done - 1)
+                    progress.note(
+                        f"{label}: {done:,} of {len(asked):,}, about {left:,.0f} min left."
+                    )
+        return [known[key] for key in keys]
 
     def close(self) -> None:
         self._database.close()

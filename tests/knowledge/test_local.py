@@ -9,8 +9,7 @@ import torch
 import transformers
 
 from pktjax.errors import InputError
-from pktjax.knowledge.decoding import Decoder
-from pktjax.knowledge.local import LocalGenerator
+from pktjax.knowledge.local import Decoder, LocalGenerator
 from tests.knowledge.helpers import GENERATOR, log_of
 
 CODES = ["print(sum(range(10)))", "def f(s):\n    return s[::-1] == s\n\nprint(f(input()))"]

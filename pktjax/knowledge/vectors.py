@@ -1,10 +1,13 @@
-"""`knowledge_vectors`: from a log's code to ECKT's vectors, with a record of how they were made."""
+"""From a log's code to ECKT's vectors and their files, with a record of how they were made."""
 
+import io
 import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,15 +18,17 @@ from pktjax.estimators import runs
 from pktjax.features.knowledge import code_sha256, to_arrays
 from pktjax.knowledge.cache import Cache
 from pktjax.knowledge.describing import Backend, describe
-from pktjax.knowledge.extra import require_extra
-from pktjax.knowledge.prompt import PROMPT, SECOND_PROMPT, read_reply
-from pktjax.knowledge.settings import ENCODER, GENERATOR, Settings
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.tables import marked
+from pktjax.writing.files import Where, write_files
+
+# The defaults are Kim and Kim's (2026).
+GENERATOR = "Qwen/Qwen2.5-Coder-7B-Instruct"
+ENCODER = "google-bert/bert-base-uncased"
+_TOKENS_OF_TEXT, _TOKENS_OF_CODE = 128, 512
 
 NO_CODE = "An empty submission."
-_MOST_WITHOUT_TEXT = 0.1  # beyond this share, the vectors could not be called descriptions
 _EMBEDDED = {
     "well_formed": "the description and concepts",
     "free_text": "the reply as written",
@@ -32,6 +37,8 @@ _EMBEDDED = {
     "code": "the code itself",
     "no_code": f"the sentence {NO_CODE!r}",
 }
+
+_LIBRARIES = ("torch", "transformers", "openai")
 
 
 class KnowledgeVectors(NamedTuple):
@@ -74,10 +81,22 @@ def knowledge_vectors(
         device: For PyTorch. By default an accelerator, if there is one.
         cache: A folder for replies and vectors. By default, in the user's cache folder.
     """
-    limits = max_new_tokens, max_code_chars, max_tokens
-    settings = Settings(
-        code_only, generator, encoder, server, api_key, *limits, pooling, batch_size, device
-    )
+    if code_only and (generator is not None or server is not None):
+        raise InputError("--code-only takes no --generator or --server.")
+    if api_key is not None and server is None:
+        raise InputError("An API key is for a server. Name one with --server.")
+    if pooling not in ("first", "mean"):
+        raise InputError(f"--pooling is first or mean, not {pooling!r}.")
+    if max_tokens is None:
+        max_tokens = _TOKENS_OF_CODE if code_only else _TOKENS_OF_TEXT
+    for option, value, least in (
+        ("--max-new-tokens", max_new_tokens, 1),
+        ("--max-code-chars", max_code_chars, 1),
+        ("--max-tokens", max_tokens, 3),
+        ("--batch-size", batch_size, 1),
+    ):
+        if value < least:
+            raise InputError(f"{option} must be at least {least}, not {value}.")
     require_extra()
     progress = progress or Progress()
     notes = runs.Notes(progress)
@@ -100,13 +119,16 @@ def knowledge_vectors(
         }
     )
 
-    from pktjax.knowledge.encoding import Encoder
+    from pktjax.knowledge.embedding import Encoder
 
     with closing(Cache(cache)) as kept:
-        backend, text_encoder = None if code_only else _backend(settings), Encoder(settings)
-        generation = None
+        backend = generation = None
+        if not code_only:
+            name = generator or GENERATOR
+            backend = _backend(name, server, api_key, max_new_tokens, batch_size, device)
+        text_encoder = Encoder(encoder, pooling, max_tokens, batch_size, device)
         if backend:
-            generation = _fill_in(texts, codes[codes != ""], backend, kept, notes, progress)
+            generation = describe(texts, codes[codes != ""], backend, kept, notes, progress)
         inputs = texts["text"].mask(texts["text"] == "", codes).mask(codes == "", NO_CODE)
         vectors, cut_by_encoder = text_encoder.embed(inputs.tolist(), kept, progress)
 
@@ -141,51 +163,16 @@ def _tidied(code: str) -> str:
     return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
-def _backend(settings: Settings) -> Backend:
-    name, most = settings.generator or GENERATOR, settings.max_new_tokens
-    if settings.server is not None:
+def _backend(
+    name: str, server: str | None, key: str | None, most: int, batch_size: int, device: str | None
+) -> Backend:
+    if server is not None:
         from pktjax.knowledge.server import ServerGenerator
 
-        return ServerGenerator(settings.server, name, settings.api_key, most, settings.batch_size)
+        return ServerGenerator(server, name, key, most, batch_size)
     from pktjax.knowledge.local import LocalGenerator
 
-    return LocalGenerator(name, most, settings.batch_size, settings.device)
-
-
-def _fill_in(
-    texts: pd.DataFrame,
-    codes: pd.Series,
-    backend: Backend,
-    cache: Cache,
-    notes: runs.Notes,
-    progress: Progress,
-) -> dict[str, Any]:
-    """Puts each reply's kind and text into `texts`, and returns the generator's record."""
-    replies, asked_again = describe(codes.tolist(), backend, cache, progress)
-    notes.say(*sorted(backend.notes))
-    readings = [*map(read_reply, replies)]
-    texts.loc[codes.index, ["kind", "text"]] = readings
-    causes = Counter(
-        reply.failure or "empty reply" + ", cut at --max-new-tokens" * reply.cut_short
-        for reply, reading in zip(replies, readings, strict=True)
-        if not reading.text
-    )
-    listed = ", ".join(f"{cause}: {count:,}" for cause, count in causes.most_common())
-    summary = f"{causes.total():,} of {len(replies):,} submissions got no description ({listed})"
-    if causes.total() > _MOST_WITHOUT_TEXT * len(replies):
-        raise InputError(
-            f"{backend.identity['model']}: {summary}, too many to make vectors. The next run "
-            "asks again for those alone."
-        )
-    if causes:
-        notes.say(f"{summary}. Their code is embedded instead; the next run asks again.")
-    return backend.identity | {
-        "prompt": PROMPT,
-        "second_prompt": SECOND_PROMPT,
-        "asked_again": asked_again,
-        "replies_cut": sum(reply.cut_short for reply in replies),
-        "without_text": dict(causes),
-    }
+    return LocalGenerator(name, most, batch_size, device)
 
 
 def _say_what_was_cut(record: dict[str, Any], notes: runs.Notes) -> None:
@@ -196,3 +183,35 @@ def _say_what_was_cut(record: dict[str, Any], notes: runs.Notes) -> None:
         cuts.append((generator["replies_cut"], "Replies", most, "--max-new-tokens"))
     cuts.append((encoder["inputs_cut"], "Encoder inputs", encoder["max_tokens"], "--max-tokens"))
     notes.say(*(f"{what} cut at {option} {most}: {n:,}." for n, what, most, option in cuts if n))
+
+
+def vector_files(file: Where, texts: Where | None = None) -> list[Path]:
+    path = Path(file).expanduser()
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"{path}: vectors are written as .npz. End the name so.")
+    if texts and not str(texts).lower().endswith((".csv", ".csv.gz")):
+        raise InputError(f"{texts}: texts are written as CSV. End the name in .csv or .csv.gz.")
+    return [path, path.with_suffix(".run.json"), *([Path(texts).expanduser()] if texts else [])]
+
+
+def save_vectors(
+    made: KnowledgeVectors, file: Where, *, texts: Where | None = None, overwrite: bool = False
+) -> None:
+    """Writes FILE.npz with FILE.run.json beside it, and `made.texts` to the CSV file `texts`."""
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, **made.arrays)
+    contents: tuple[Any, ...] = archive.getvalue(), made.run, made.texts
+    write_files(dict(zip(vector_files(file, texts), contents, strict=False)), overwrite, made.run)
+
+
+def is_installed() -> bool:
+    """Whether the extra `knowledge` is installed. Imports nothing."""
+    return all(find_spec(name) for name in _LIBRARIES)
+
+
+def require_extra() -> None:
+    if not is_installed():
+        raise InputError(
+            "Making knowledge vectors needs PyTorch, transformers and openai. In your clone of "
+            'pktjax, run: pip install ".[knowledge]"'
+        )
