@@ -1,6 +1,5 @@
 """Bayesian knowledge tracing as pure functions, and `BKT`, the settings of a fit to a log."""
 
-from pktjax.bkt.evidence import CONDITIONS, predict_after_steps, step_evidence
 from pktjax.bkt.inference import (
     BKTParams,
     Forward,
@@ -11,8 +10,9 @@ from pktjax.bkt.inference import (
     smooth,
     update,
 )
-from pktjax.bkt.padded import Fit, em_step, fit_em
+from pktjax.bkt.one_skill import Fit, em_step, fit_em
 from pktjax.bkt.settings import BKT
+from pktjax.bkt.steps import CONDITIONS, predict_after_steps, step_evidence
 
 __all__ = [
     "BKT",

@@ -70,7 +70,7 @@ def log_likelihood_ratio(params: BKTParams, correct: Array) -> jax.Array:
 
 
 def transition(params: BKTParams, log_odds: Array) -> jax.Array:
-    """One probability to learn, or to forget."""
+    """One opportunity to learn, or to forget."""
     return _carry(log_odds, *_log_transitions(params))
 
 

@@ -5,8 +5,7 @@ from scipy.optimize import minimize
 
 from pktjax import bkt
 from pktjax.bkt import BKT, BKTParams
-from pktjax.bkt.em import Constraints, m_step
-from pktjax.bkt.expectation import _log
+from pktjax.bkt.em import Constraints, _log, m_step
 from tests.bkt import oracle
 
 pytestmark = pytest.mark.usefixtures("x64")

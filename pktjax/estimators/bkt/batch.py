@@ -16,8 +16,7 @@ import joblib
 import numpy as np
 from jax import lax
 
-from pktjax.bkt.em import Constraints, Estimate, run_em
-from pktjax.bkt.expectation import Scratch, Tree
+from pktjax.bkt.em import Constraints, Estimate, Scratch, Tree, run_em
 from pktjax.bkt.settings import BKT
 from pktjax.errors import InputError
 from pktjax.estimators.bkt.trees import Forest, room_for

@@ -10,9 +10,8 @@ import pandas as pd
 from pktjax.bkt import BKT
 from pktjax.errors import InputError
 from pktjax.estimators.bkt.classes import refuse_personal_classes
-from pktjax.estimators.bkt.fitting import SkillModel, fit_folds
-from pktjax.estimators.bkt.mastery import MasteryTracker
-from pktjax.estimators.bkt.tracing import predict_skills
+from pktjax.estimators.bkt.skill_model import SkillModel, fit_folds
+from pktjax.estimators.bkt.tracing import MasteryTracker, predict_skills
 from pktjax.estimators.interface import (
     Estimator,
     Fitted,

@@ -1,6 +1,6 @@
 """Merges each skill's sequences into a tree of their prefixes, which EM then visits once each.
 
-Matrices, kinds and nodes (see `pktjax.bkt.expectation`) are numbered by what they are, not by where
+Matrices, kinds and nodes (see `pktjax.bkt.em`) are numbered by what they are, not by where
 they first appear. So a held-out answer cannot move even the last bit of a fit.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.bkt.expectation import Kinds, Tree
+from pktjax.bkt.em import Kinds, Tree
 from pktjax.estimators.bkt.classes import Classes
 from pktjax.features.earlier import Answers
 from pktjax.features.encoding import round_up

@@ -9,8 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from pktjax.bkt.em import Constraints, m_step, run_em
-from pktjax.bkt.expectation import Kinds, Scratch, Tree, e_step
+from pktjax.bkt.em import Constraints, Kinds, Scratch, Tree, e_step, m_step, run_em
 from pktjax.bkt.inference import BKTParams, check_answers, nan_unless_binary
 from pktjax.bkt.settings import BKT, PLACES
 from pktjax.features.attempts import Array
