@@ -12,8 +12,8 @@ import pandas as pd
 import pktjax
 from benchmarking.bench import ASSISTMENTS, PKTJAX, Bench, Row, figure, pair, timed
 from pktjax.estimators.bkt import fit_folds
+from pktjax.evaluation import step_study
 from pktjax.evaluation.splits import deal_students
-from pktjax.evaluation.step_study import paper
 from pktjax.features.earlier import answers_of
 
 BASELINE = Path(__file__).with_name("pybkt_baseline.py")
@@ -61,11 +61,14 @@ def simulate_like(table: pd.DataFrame, times: int) -> pd.DataFrame:
 
 def time_a_pass(table: pd.DataFrame, bench: Bench) -> Row:
     """One pass of EM for one fit, in the step-level study's batch of 10 folds x 4 starts."""
-    fold = deal_students(table, paper.FOLDS, paper.SEED, "the log")
-    training = [fold != number for number in range(paper.FOLDS)]
+    fold = deal_students(table, step_study.FOLDS, step_study.SEED, "the log")
+    training = [fold != number for number in range(step_study.FOLDS)]
 
     def seconds(iterations: int) -> float:
-        model, times = dataclasses.replace(paper.MODEL, max_iterations=iterations, tolerance=0), []
+        model, times = (
+            dataclasses.replace(step_study.PAPER_MODEL, max_iterations=iterations, tolerance=0),
+            [],
+        )
         for _ in range(REPEATS):
             start = time.perf_counter()
             fitted = fit_folds(table, model, training)
@@ -74,7 +77,12 @@ def time_a_pass(table: pd.DataFrame, bench: Bench) -> Row:
         return min(times)
 
     # The difference leaves out what is done once, such as building the trees.
-    ours = (seconds(1 + PASSES) - seconds(1)) / PASSES / paper.FOLDS / paper.MODEL.starts
+    ours = (
+        (seconds(1 + PASSES) - seconds(1))
+        / PASSES
+        / step_study.FOLDS
+        / step_study.PAPER_MODEL.starts
+    )
     answers = long_form(table[fold != 0])
     answers.to_csv(file := bench.folder / "answers.csv", index=False)
     theirs = json.loads(timed(bench.pybkt, BASELINE, "pass", file).lines[-1])

@@ -28,7 +28,7 @@ class Reply(NamedTuple):
     failure: str | None = None  # why there is no reply
 
 
-class Reading(NamedTuple):
+class ReplyText(NamedTuple):
     kind: Literal["well_formed", "free_text", "empty", "failed"]
     text: str = ""  # to embed
 
@@ -38,15 +38,15 @@ def ask_about(code: str, prompt: str = PROMPT) -> str:
     return prompt.format(code=f"{fence}\n{code}\n{fence}")
 
 
-def read_reply(reply: Reply) -> Reading:
+def read_reply(reply: Reply) -> ReplyText:
     if reply.failure:
-        return Reading("failed")
+        return ReplyText("failed")
     text = _REASONING.sub("", reply.text)
     if fields := _FIELDS.search(text):
         description, (concepts, _) = _plain(fields[1]), _concepts(fields[2])
         if has_words(description) and concepts:
-            return Reading("well_formed", f"{description} {CONCEPTS} {', '.join(concepts)}")
-    return Reading("free_text", _plain(text)) if has_words(text) else Reading("empty")
+            return ReplyText("well_formed", f"{description} {CONCEPTS} {', '.join(concepts)}")
+    return ReplyText("free_text", _plain(text)) if has_words(text) else ReplyText("empty")
 
 
 def has_words(text: str) -> bool:

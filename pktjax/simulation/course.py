@@ -16,6 +16,7 @@ from pktjax.errors import InputError
 from pktjax.simulation.draft import Draft, Submission
 from pktjax.simulation.problems import Problem, draw_assignments, normal_scores
 from pktjax.simulation.solutions import draw_style
+from pktjax.writing.drafts import drafting, remove_abandoned_drafts
 
 _TERM_START = datetime(2030, 1, 14)
 _ABILITY_SPREAD = 1.05
@@ -37,7 +38,7 @@ _METADATA = {
 }
 
 
-class Attempt(NamedTuple):
+class _SimulatedAttempt(NamedTuple):
     assignment: int  # from 1
     problem: int
     time: datetime
@@ -46,7 +47,7 @@ class Attempt(NamedTuple):
 
 def simulate_student(
     rng: Random, assignments: list[list[Problem]], standing: float
-) -> Iterator[Attempt]:
+) -> Iterator[_SimulatedAttempt]:
     """A student's attempts in time order. `standing` is their ability as a standard score."""
     style = draw_style(rng, standing)
     time = _TERM_START
@@ -70,7 +71,7 @@ def simulate_student(
                 drafts[problem.number] = Draft(rng, problem, style, skill)
             submission = drafts[problem.number].submit()
             time += timedelta(seconds=5 + int(rng.lognormvariate(4, 1.2)))
-            yield Attempt(number, problem.number, time, submission)
+            yield _SimulatedAttempt(number, problem.number, time, submission)
 
             solved = submission.score == 1
             if rng.random() < (0.97 if solved else 0.02):
@@ -140,16 +141,15 @@ def _claim(folder: Path) -> None:
 def _table(path: Path, columns: Iterable[str]) -> Iterator[Any]:
     """A CSV writer whose file appears only when it is whole."""
     path.unlink(missing_ok=True)
-    partial = path.with_suffix(".partial")
-    with partial.open("w", newline="", encoding="utf-8") as file:
+    remove_abandoned_drafts([path])
+    with drafting([path]) as drafts, drafts[path].open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         yield writer
-    partial.replace(path)
 
 
 def _events(
-    rng: Random, student: str, attempts: list[Attempt], code_ids: dict[str, str]
+    rng: Random, student: str, attempts: list[_SimulatedAttempt], code_ids: dict[str, str]
 ) -> Iterator[tuple]:
     """One student's rows, grouped by problem, with a few attempts out of place in their group."""
     timezone, section = rng.choice(["UTC", "0"]), rng.randint(1, 4)

@@ -14,8 +14,8 @@ import pktjax
 from pktjax import InputError, read_log
 from pktjax.bkt import CONDITIONS
 from pktjax.cli import app
-from pktjax.evaluation.step_study import paper
-from pktjax.evaluation.step_study.cohort import find_cohort
+from pktjax.evaluation import step_study
+from pktjax.evaluation.episodes import find_cohort
 
 QUICK = {"folds": 4, "replicates": 100}
 
@@ -149,9 +149,9 @@ def test_the_command_writes_everything(rows, tmp_path, monkeypatch, is_reference
     file, out = tmp_path / "log.csv", tmp_path / "out"
     rows.to_csv(file, index=False)
     checksum = hashlib.sha256(file.read_bytes()).hexdigest()
-    monkeypatch.setattr(paper, "REFERENCE_BYTES", file.stat().st_size)
+    monkeypatch.setattr(step_study, "REFERENCE_BYTES", file.stat().st_size)
     if is_reference:
-        monkeypatch.setattr(paper, "REFERENCE_SHA256", checksum)
+        monkeypatch.setattr(step_study, "REFERENCE_SHA256", checksum)
     options = ["--out", str(out), "--folds", "4", "--replicates", "100"]
     result = CliRunner().invoke(app, ["steps", str(file), *options])
     assert result.exit_code == 0, result.output

@@ -169,7 +169,7 @@ def test_bkt_the_baselines_and_every_function_use_it(cluster, tmp_path, monkeypa
     }
     expected = {call: call() for call in calls}
     # From here on, only the workers can fit.
-    monkeypatch.delattr("pktjax.estimators.bkt.fitting.run_batch")
+    monkeypatch.delattr("pktjax.estimators.bkt.skill_model.run_batch")
     monkeypatch.delattr("pktjax.estimators.regression.PFA._weights")
     for call, tables in calls.items():
         assert_same(call(cluster=client, progress=(heard := Heard())), expected[call], tables)

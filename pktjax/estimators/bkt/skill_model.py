@@ -1,4 +1,4 @@
-"""From a table of attempts to a fitted BKT for each fold."""
+"""From a table of attempts to a fitted BKT for each fold, and how far each can be trusted."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pktjax.bkt import BKT, BKTParams
-from pktjax.bkt.em import Constraints
+from pktjax.bkt.em import Constraints, Estimate
 from pktjax.bkt.settings import PLACES
 from pktjax.estimators.bkt.batch import run_batch
-from pktjax.estimators.bkt.classes import classes_of, problem_classes, starts_afresh
-from pktjax.estimators.bkt.summary import Summary
+from pktjax.estimators.bkt.classes import Classes, classes_of, problem_classes, starts_afresh
 from pktjax.estimators.bkt.trees import Matrices, grow_forest
-from pktjax.features.earlier import answers_of
+from pktjax.features.earlier import Answers, answers_of
+from pktjax.sorting import changes
 
 _STARTS = np.array(
     [  # prior, learn, guess, slip, forget
@@ -25,6 +25,10 @@ _STARTS = np.array(
 )
 _FURTHER_STARTS = (0.05, 0.02, 0.05, 0.05, 0.01), (0.95, 0.5, 0.45, 0.45, 0.3)  # drawn between
 _TYPICAL = BKTParams(prior=0.5, learn=0.1, guess=0.25, slip=0.15, forget=0.05)
+
+_NEAR_A_BOUND = 1e-3  # EM creeps toward 0, and never lands on it
+_AS_LIKELY, _DIFFERENT = 0.01, 0.05  # two starts' log-likelihoods, and their parameters
+CLASS_COLUMNS = ["skill", "parameter", "class", "value", "trials", "at_bound"]
 
 
 class SkillModel(NamedTuple):
@@ -69,7 +73,7 @@ def fit_folds(
     bounds = np.array([model.bounds(x) if x in own else usual for x in answers.skills])
     low, high = (_by_matrix(forest.matrices, bounds[:, end]) for end in (0, 1))
     starts = _by_matrix(forest.matrices, _starts(model.starts).T[None])[:, :, None]
-    summary = Summary(answers, classes, forest.matrices, training, low, high, model.pseudo_counts)
+    summary = _Summary(answers, classes, forest.matrices, training, low, high, model.pseudo_counts)
     low, high = low[..., None, None], high[..., None, None]
 
     def fit(targets: Sequence[BKTParams], shrinkage: float) -> list[SkillModel]:
@@ -107,3 +111,105 @@ def _by_matrix(matrices: Matrices, values: np.ndarray) -> np.ndarray:
     by_family = np.zeros((len(values), 3, 2, *values.shape[2:]))
     by_family[:, *PLACES] = values
     return by_family[matrices.skill % len(values), matrices.family]
+
+
+class _Summary:
+    """Picks each fit's best start, and makes its tables. `low` and `high` are [matrices, 2]."""
+
+    def __init__(
+        self,
+        answers: Answers,
+        classes: Classes,
+        matrices: Matrices,
+        training: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        pseudo_counts: float,
+    ) -> None:
+        self._names, self._classes, self._matrices = answers.skills, classes, matrices
+        self._low, self._high, self._pseudo_counts = low, high, pseudo_counts
+        self._family_starts = np.flatnonzero(changes(matrices.skill, matrices.family))
+
+        firsts = np.flatnonzero(answers.position == 0)
+        length, right = (
+            np.add.reduceat(x, firsts, axis=1, dtype=np.int32)
+            for x in (training, training & answers.correct)
+        )
+        skills = np.flatnonzero(changes(answers.skill[firsts]))
+        self._students, self._answers, self._right = (
+            np.add.reduceat(x, skills, axis=1, dtype=np.int64) for x in (length > 0, length, right)
+        )
+        self._longest = np.maximum.reduceat(length, skills, axis=1)
+
+    def of_fold(self, end: Estimate, fold: int) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+        """The tables of skills and of classes, and the winning starts' histories."""
+        matrices, skill = self._matrices, np.arange(len(self._names))
+        objective = end.objective[:, fold]
+        best = objective.argmax(axis=1)
+        every_start = end.probs[:, :, fold]
+        matrix = np.arange(len(matrices.skill))
+        value = every_start[matrix, :, best[matrices.skill]]
+        trials = end.counts[matrix, :, :, fold, best[matrices.skill]].sum(axis=2)
+
+        free = self._low < self._high
+        room = np.minimum(value - self._low, self._high - value)
+        room = np.minimum(room, 1 - value.sum(axis=1, keepdims=True))
+        used = trials.sum(axis=1, keepdims=True) > 0
+        at_bound = free & used & (room < _NEAR_A_BOUND)
+
+        # A skill's own value is the mean over its classes, or its start if nothing bore on it.
+        weight = trials.sum(axis=1)[:, None, None] + np.finfo(np.float32).tiny
+        share = weight / self._by_family(weight)[matrices.skill, matrices.family]
+        rivals = self._by_parameter(every_start * share)
+        params = rivals[skill, :, best]
+        as_likely = objective > objective.max(axis=1, keepdims=True) - _AS_LIKELY
+        different = np.abs(rivals - params[..., None]).max(axis=1) > _DIFFERENT
+        is_free = self._by_parameter(free) > 0
+        is_thin = self._by_parameter(trials) < max(1, self._pseudo_counts)
+        if self._pseudo_counts:  # they bring the starts together even where the states answer alike
+            own = BKTParams(*params.T)
+            is_thin |= (own.guess + own.slip > 1 - _DIFFERENT)[:, None]
+        identified = (
+            ~(as_likely & different).any(axis=1)
+            & (self._right[fold] > 0)
+            & (self._right[fold] < self._answers[fold])
+            # Sequences of length n have 2**n - 1 degrees of freedom.
+            & (2 ** self._longest[fold].clip(max=3) > is_free.sum(axis=1))
+            & ~(is_free & is_thin).any(axis=1)
+        )
+        names = np.array(BKTParams._fields)
+        skills = pd.DataFrame(
+            {
+                "skill": self._names,
+                **dict(zip(BKTParams._fields, params.T, strict=True)),
+                "students": self._students[fold],
+                "answers": self._answers[fold],
+                "log_likelihood": end.log_likelihood[skill, fold, best],
+                "iterations": end.iterations[skill, fold, best].astype(np.int64),
+                "converged": end.converged[skill, fold, best],
+                "start": best,
+                "at_bound": [";".join(names[x]) for x in self._by_parameter(at_bound) > 0],
+                "identified": identified,
+            }
+        )
+        seen = self._answers[fold] > 0
+        classes = self._class_table(used[:, 0], value, trials, at_bound)
+        return skills[seen].reset_index(drop=True), classes, end.history[skill, :, fold, best][seen]
+
+    def _class_table(self, used: np.ndarray, *columns: np.ndarray) -> pd.DataFrame:
+        matrices, rows = self._matrices, []
+        for name, family, half in zip(BKTParams._fields, *PLACES, strict=True):
+            if (labels := self._classes[family]) is not None:
+                own = np.flatnonzero(used & (matrices.family == family))
+                keys = self._names[matrices.skill[own]], name, labels.names[matrices.label[own]]
+                cells = *keys, *(column[own, half] for column in columns)
+                rows.append(pd.DataFrame(dict(zip(CLASS_COLUMNS, cells, strict=True))))
+        return pd.concat(rows, ignore_index=True) if rows else pd.DataFrame(columns=CLASS_COLUMNS)
+
+    def _by_family(self, values: np.ndarray) -> np.ndarray:
+        """Sums [matrices, ...] over classes, to [S, 3, ...]."""
+        return np.add.reduceat(values, self._family_starts).reshape(-1, 3, *values.shape[1:])
+
+    def _by_parameter(self, values: np.ndarray) -> np.ndarray:
+        """Sums [matrices, 2, ...] over classes, to [S, 5, ...]."""
+        return self._by_family(values)[:, *PLACES]

@@ -46,7 +46,7 @@ class _Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineLayout:
     """A layout in which each student has an opening line, and then a line for each column."""
 
     NAME: str
@@ -133,13 +133,15 @@ class Lines:
         return line
 
 
-THREE = Lines("three lines per student", _LENGTH, "a number of answers", ("skill", "correct"))
-AKT_THREE = Lines("AKT's three lines", _AKT, "an index and an id", ("skill", "correct"))
-FOUR = Lines("AKT's four lines", _AKT, "an index and an id", ("problem", "skill", "correct"))
-SIX = Lines("pyKT's six lines", f"{_ID},{_LENGTH}", "an id and a number of answers", (*_CONTENTS,))
+THREE = LineLayout("three lines per student", _LENGTH, "a number of answers", ("skill", "correct"))
+AKT_THREE = LineLayout("AKT's three lines", _AKT, "an index and an id", ("skill", "correct"))
+FOUR = LineLayout("AKT's four lines", _AKT, "an index and an id", ("problem", "skill", "correct"))
+SIX = LineLayout(
+    "pyKT's six lines", f"{_ID},{_LENGTH}", "an id and a number of answers", (*_CONTENTS,)
+)
 
 
-def _recognise(source: Source) -> tuple[Lines | None, int]:
+def _recognise(source: Source) -> tuple[LineLayout | None, int]:
     """The layout whose rules the file's start keeps best, and how many lines of title it has."""
     lines = [line.text for line in _lines("\n".join(source.first_lines))]
     headers = (split_header(line[:_HEADER_LENGTH]) for line in lines)

@@ -1,4 +1,7 @@
-"""`steps`: the whole study on one log."""
+"""`steps`: do the steps after a failure help BKT predict the next answer?
+
+It is the study of "Step-level evidence integration in Bayesian knowledge tracing", on any log.
+"""
 
 import dataclasses
 import itertools
@@ -7,23 +10,32 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pktjax.bkt import CONDITIONS
+from pktjax.bkt import BKT, CONDITIONS
 from pktjax.estimators import runs
-from pktjax.estimators.bkt import fit_folds
-from pktjax.estimators.bkt.fitting import SkillModel
+from pktjax.estimators.bkt import SkillModel, fit_folds
+from pktjax.evaluation import step_tables
 from pktjax.evaluation.bootstrap import ALPHA, resample
+from pktjax.evaluation.episodes import episode_states, find_cohort, predict_episodes
 from pktjax.evaluation.splits import deal_students
 from pktjax.evaluation.statistics import check_bootstrap
-from pktjax.evaluation.step_study import diagnostics, paper, statistics
-from pktjax.evaluation.step_study.cohort import find_cohort
-from pktjax.evaluation.step_study.predicting import episode_states, predict_episodes
 from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.sweep import Workers, workers_on
 from pktjax.tables import joined, keyed, marked
 
-SHRINKAGE = (10, 50, 250)  # imagined trials
+# What the paper fixes, and what it found.
+PAPER_MODEL = BKT(max_iterations=200, tolerance=5e-7, pseudo_counts=0.0)
+FOLDS, SEED, REPLICATES = 10, 42, 3000
+
+# skill_builder_data_corrected.csv
+REFERENCE_BYTES = 63_054_230
+REFERENCE_SHA256 = "c425280d26a08f2f1b9b1829a7442c5da46b604100d57574d6b5741123e8fe85"
+
+PAPER_COHORT = {"episodes": 8995, "learners": 1494, "skills": 33}
+PAPER_AUC = {"terminal": 0.7116, "sequential": 0.7202, "length_normalized": 0.7382}
+
+SHRINKAGE = (10, 50, 250)  # pseudo-counts
 
 
 class StepStudy(NamedTuple):
@@ -62,9 +74,9 @@ def steps(
     data: Data,
     *,
     assignments: str | Sequence[str] | None = None,
-    folds: int = paper.FOLDS,
-    seed: int = paper.SEED,
-    replicates: int = paper.REPLICATES,
+    folds: int = FOLDS,
+    seed: int = SEED,
+    replicates: int = REPLICATES,
     cluster: Any = None,
     progress: Progress | None = None,
 ) -> StepStudy:
@@ -110,27 +122,27 @@ def steps(
         yield "original failure", "counted by the step conditions too", counted
         for place, strength in enumerate(SHRINKAGE):
             predicted = predict_episodes(cohort, episode_states(cohort, fold, shrunk[place]))
-            yield "shrinkage", f"{strength} imagined trials", predicted
+            yield "shrinkage", f"{strength} pseudo-counts", predicted
 
-    episodes = diagnostics.with_fits(predictions, parameters)
-    cases = itertools.chain(diagnostics.subsets(episodes), variants())
+    episodes = step_tables.with_fits(predictions, parameters)
+    cases = itertools.chain(step_tables.subsets(episodes), variants())
     draws = resample(predictions, CONDITIONS, replicates, seed)
-    by_fold = statistics.subset_table("fold", predictions.groupby("fold"))
+    by_fold = step_tables.subset_table("fold", predictions.groupby("fold"))
     others = ((k, predictions[predictions["fold"] != k]) for k in range(folds))
-    left_out = statistics.subset_table("left_out", others)
-    metrics = statistics.pooled_table(predictions, draws)
+    left_out = step_tables.subset_table("left_out", others)
+    metrics = step_tables.pooled_table(predictions, draws)
     if is_reference:
-        metrics = metrics.assign(paper_auc=metrics["condition"].map(paper.AUC))
+        metrics = metrics.assign(paper_auc=metrics["condition"].map(PAPER_AUC))
     tables = {
         "cohort": cohort.stages,
         "metrics": metrics,
-        "comparisons": statistics.comparison_table(draws, by_fold, left_out),
+        "comparisons": step_tables.comparison_table(draws, by_fold, left_out),
         "folds": by_fold,
         "leave_one_fold_out": left_out,
-        "sensitivity": statistics.sensitivity_table(cases, replicates, seed),
-        "boundaries": diagnostics.boundary_table(parameters, episodes),
-        "calibration": statistics.calibration_table(predictions),
-        "convergence": diagnostics.convergence_table(fitted),
+        "sensitivity": step_tables.sensitivity_table(cases, replicates, seed),
+        "boundaries": step_tables.boundary_table(parameters, episodes),
+        "calibration": step_tables.calibration_table(predictions),
+        "convergence": step_tables.convergence_table(fitted),
         "parameters": parameters,
         "predictions": predictions.sort_values("row", ignore_index=True),
     }
@@ -146,13 +158,13 @@ def steps(
             "learners": predictions["student"].nunique(),
             "skills": predictions["skill"].nunique(),
         },
-        paper={"cohort": paper.COHORT, "auc": paper.AUC} if is_reference else None,
+        paper={"cohort": PAPER_COHORT, "auc": PAPER_AUC} if is_reference else None,
         seeds={"folds": seed, "bootstrap": seed},
         settings={
             "assignments": sorted(cohort.attempts["assignment"].unique()),
             "folds": folds,
             "replicates": replicates,
-            "model": dataclasses.asdict(paper.MODEL),
+            "model": dataclasses.asdict(PAPER_MODEL),
             "shrinkage": SHRINKAGE,
         },
     )
@@ -162,7 +174,7 @@ def steps(
 
 def _fit(workers: Workers, shared: tuple[Any, Any], setting: tuple[int, Any]) -> list[SkillModel]:
     (attempts, training), (strength, toward) = shared, setting
-    model = dataclasses.replace(paper.MODEL, shrinkage=strength) if strength else paper.MODEL
+    model = dataclasses.replace(PAPER_MODEL, shrinkage=strength) if strength else PAPER_MODEL
     options = {"toward": toward, "keep_history": not strength, "watch": workers.check_running}
     fitted = fit_folds(attempts, model, training, **options)
     converged = pd.concat(x.skills["converged"] for x in fitted)
@@ -173,7 +185,7 @@ def _fit(workers: Workers, shared: tuple[Any, Any], setting: tuple[int, Any]) ->
 
 def _check_input(log: Log, notes: runs.Notes) -> bool:
     """Says what was read, and returns whether it is the paper's file."""
-    reference = paper.REFERENCE_BYTES, paper.REFERENCE_SHA256
+    reference = REFERENCE_BYTES, REFERENCE_SHA256
     is_reference = any((x["bytes"], x["sha256"]) == reference for x in log.inputs)
     notes.say(*(f"{x['name']}: {x['bytes']:,} bytes, SHA-256 {x['sha256']}." for x in log.inputs))
     notes.say(f"This is {'' if is_reference else 'not '}the paper's reference file.")
