@@ -63,7 +63,7 @@ class Workers:
         if precision not in (known := get_args(Precision)):
             raise InputError(f"The precision must be one of {', '.join(known)}, not {precision!r}.")
         lacking = ["tf32", "bfloat16"] if jax.default_backend() == "gpu" else ["tf32"]
-        if precision in lacking and not on_a_recent_gpu():
+        if precision in lacking and not (self.is_remote or on_a_recent_gpu()):
             raise InputError(
                 f"This device ({jax.local_devices()[0].device_kind}) has no {precision}, which "
                 "NVIDIA's cards have from Ampere on. Use --precision float32 or fast."
