@@ -30,6 +30,7 @@ from pktjax.writing import files
 
 # Fixed in advance, so that nothing is tuned. The learning rate is the default of `fit`.
 GRID = {"learning_rate": 0.002, "dropout": 0.2, "embedding": 16}
+FEATURES = pktjax.FeatureSettings(pktjax.PathSettings(keep="first"))  # as in the paper
 SEEDS = pktjax.Seeds()
 OTHER_SEEDS = dataclasses.replace(SEEDS, weights=SEEDS.weights + 1)
 SIMULATED = "simulated course"
@@ -99,6 +100,7 @@ def measure(
             continue
         progress.note(f"Row {number} of {len(entries)}: {entry.flaw}, {entry.model}, {entry.data}.")
         usual = {"grid": GRID, "seeds": SEEDS, "vectors": vectors, "progress": progress}
+        usual["features"] = FEATURES
         usual["cluster"] = cluster
         change = {ALL: {"flaws": [*FLAWS]}, YARDSTICK: {"seeds": OTHER_SEEDS}}.get(
             entry.flaw, {"flaws": [entry.flaw]}

@@ -43,7 +43,9 @@ class Design:
 
     @property
     def paths(self) -> pktjax.PathSettings:
-        paths = pktjax.PathSettings(unparsable="no-paths" if self.as_published else "recover")
+        paths = pktjax.PathSettings(
+            unparsable="no-paths" if self.as_published else "recover", keep="first"
+        )
         return dataclasses.replace(paths, max_paths=_QUICK_PATHS) if self.quick else paths
 
     def grid(self, tuned: bool) -> pktjax.Grid:

@@ -133,6 +133,10 @@ class Training:
         _training(help="What counts equally in the loss.", show_default="answer for skills"),
     ] = None
     max_paths: Annotated[int, _training(help="The most paths kept of one submission.")] = 100
+    keep_paths: Annotated[
+        Literal["spread", "first"],
+        _training(help="Take them from the whole program, or as in the paper, from its start."),
+    ] = "spread"
     no_paths_if_unparsable: Annotated[
         bool,
         _training("--no-paths-if-unparsable", help="As in the paper: broken code has no paths."),
@@ -160,6 +164,7 @@ class Training:
         weight_seed = usual.weights if self.weight_seed is None else self.weight_seed
         paths = pktjax.PathSettings(
             max_paths=self.max_paths,
+            keep=self.keep_paths,
             unparsable="no-paths" if self.no_paths_if_unparsable else "recover",
         )
         return {

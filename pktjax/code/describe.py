@@ -4,9 +4,9 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
+from pktjax.code.choosing import choose_paths
 from pktjax.code.forest import Forest
 from pktjax.code.languages import language_name
-from pktjax.code.pairs import find_pairs
 from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
 
 
@@ -29,7 +29,7 @@ def describe_paths(
     spans: list[tuple[int, int]] = []
     forest = Forest(settings, spans=spans)
     forest.add(source, language_name(language))
-    pairs = find_pairs(forest)
+    pairs, _ = choose_paths(forest)
     labels = [label.decode(errors="replace") for label in forest.labels]
 
     # The parser saw one byte where the source has CRLF.

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pktjax.code.choosing import choose_paths
 from pktjax.code.forest import Forest
-from pktjax.code.identities import identify_paths
 from pktjax.code.languages import language_name
 from pktjax.code.limits import SourceError
-from pktjax.code.pairs import find_pairs
 from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
 from pktjax.errors import InputError
 
@@ -90,8 +89,8 @@ def _forests(
 
 
 def _extract_block(forest: Forest) -> tuple[np.ndarray, ...]:
-    pairs = find_pairs(forest)
-    parts, rows = _distinct(identify_paths(forest.labels, pairs))
+    pairs, identities = choose_paths(forest)
+    parts, rows = _distinct(identities)
     real = np.arange(forest.settings.max_paths) < pairs.counts[:, None]
     paths = np.full(real.shape, -1, np.int32)
     paths[real] = rows

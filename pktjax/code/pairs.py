@@ -1,4 +1,4 @@
-"""Finds the first leaf-to-leaf paths of every tree in a forest, without trying all pairs."""
+"""Finds the leaf-to-leaf paths of every tree in a forest, without trying all pairs."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,9 @@ import numpy as np
 
 from pktjax.code.forest import Forest
 from pktjax.sorting import sort_order
+
+# Two long lists side by side have a path for every pair of their items. Programs have thousands.
+MOST_CANDIDATES = 2**17
 
 
 class LeafPairs(NamedTuple):
@@ -20,11 +23,11 @@ class LeafPairs(NamedTuple):
 
 
 def find_pairs(forest: Forest) -> LeafPairs:
-    """Takes time in proportion to the number of leaves plus the number of paths kept.
+    """Each source's first paths, or all those to choose from, in time linear in those and leaves.
 
     Call the child of a path's top node a branch. With the leaves listed under their branches,
     and sibling branches side by side, all the ends for one start and one top node are a single
-    run of that list. So paths are counted first, and only those that are kept are written out.
+    run of that list. So paths are counted first, and only those that are wanted are written out.
     """
     settings = forest.settings
     # The extra entry makes -1 its own parent.
@@ -45,7 +48,7 @@ def find_pairs(forest: Forest) -> LeafPairs:
     lists = [np.zeros(0, np.intp)]
     for up in range(1, height + 1):
         in_reach = down <= settings.max_nodes - 1 - up
-        reached = np.concatenate([[0], np.cumsum(in_reach)])
+        reached = _sums_before(in_reach)
         own_branch = rank[lineage[up - 1]]
         first = reached[branch_ends[own_branch]]
         run_starts[:, up - 1] = first + sum(map(len, lists))
@@ -53,7 +56,11 @@ def find_pairs(forest: Forest) -> LeafPairs:
         lists.append(np.flatnonzero(in_reach))
 
     first_runs = height * np.searchsorted(lineage[0], [*forest.roots, len(parents)])
-    kept, counts = _keep_first(run_lengths.ravel(), first_runs, settings.max_paths)
+    if settings.keep == "first":
+        kept = _keep_first(run_lengths.ravel(), first_runs, settings.max_paths)
+    else:
+        kept = _keep_of_each(run_lengths.ravel(), first_runs, MOST_CANDIDATES + settings.max_paths)
+    counts = np.diff(_sums_before(kept)[first_runs])
     run = np.repeat(np.arange(len(kept)), kept)
     shift = run_starts.ravel() - (np.cumsum(kept) - kept)
     way = np.concatenate(lists)[shift[run] + np.arange(len(run))]
@@ -79,11 +86,19 @@ def _sibling_ranks(parents: np.ndarray, width: int) -> tuple[np.ndarray, np.ndar
     return rank, np.minimum(positions + width, family_ends[parents[order] + 1] - 1)
 
 
-def _keep_first(
-    lengths: np.ndarray, first_runs: np.ndarray, limit: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Shortens runs so that each source's add up to at most `limit`; also gives those sums."""
-    before = np.concatenate([[0], np.cumsum(lengths)])
-    at_source = before[first_runs]
-    used = before[:-1] - np.repeat(at_source[:-1], np.diff(first_runs))
-    return np.clip(limit - used, 0, lengths), np.minimum(np.diff(at_source), limit)
+def _keep_first(lengths: np.ndarray, first_runs: np.ndarray, limit: int) -> np.ndarray:
+    """Shortens the last runs, so that each source's add up to at most `limit`."""
+    before = _sums_before(lengths)
+    used = before[:-1] - np.repeat(before[first_runs[:-1]], np.diff(first_runs))
+    return np.clip(limit - used, 0, lengths)
+
+
+def _keep_of_each(lengths: np.ndarray, first_runs: np.ndarray, limit: int) -> np.ndarray:
+    """Where a source's runs add up to more than `limit`, gives each an equal share of it."""
+    total, runs = (np.diff(_sums_before(x)[first_runs]) for x in (lengths, lengths > 0))
+    share = np.where(total > limit, -(-limit // runs.clip(min=1)), limit)
+    return np.minimum(lengths, np.repeat(share, np.diff(first_runs)))
+
+
+def _sums_before(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(values)])

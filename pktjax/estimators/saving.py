@@ -116,7 +116,7 @@ def _estimator(folder: Where, description: dict[str, Any], model: AnyModel | Non
 
 
 def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
-    """It has no reading options, and only a regression's problems have their skills."""
+    """It has no reading options, reads the first paths, and has skills only for a regression."""
     skills_of = {
         problem: skill
         for entry in description["assignments"].values()
@@ -124,6 +124,7 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
             entry.get("problems", ()), entry.get("skills_of", ()), strict=True
         )
     }
+    description["features"]["paths"]["keep"] = "first"
     return description | {"reading": {}, "skills_of": skills_of}
 
 

@@ -28,10 +28,11 @@ def read_code(
             f"Of {len(sources):,} submissions, {broken:,} have a syntax error and {bare:,} "
             "give no paths." + " Check --language." * bool(2 * broken > len(sources))
         )
-    if 2 * (full := (code.paths[code.source, -1] >= 0).sum()) > len(sources):
+    full = (code.paths[code.source, -1] >= 0).sum()
+    if settings.keep == "first" and 2 * full > len(sources):
         notes.append(
             f"{full / len(sources):.0%} of the submissions reach the cap of {settings.max_paths} "
-            "paths, so the model reads only their start (see --max-paths)."
+            "paths, so the model reads only their start (see --keep-paths)."
         )
     if cut := int(code.cut[code.source].sum()):
         notes.append(

@@ -1,11 +1,13 @@
 import itertools
 import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 from tree_sitter import Parser
 
+import pktjax
 from pktjax.code import PathSettings, describe_paths, extract_paths
 from pktjax.code.languages import grammar
 from pktjax.code.parsing import parse
@@ -97,7 +99,7 @@ def test_paths_match_trying_every_pair(language, limits, broken):
         EXAMPLES[language].replace("sum += mark;", "sum += mark") if broken else EXAMPLES[language]
     )
     source = source.replace("= 0", "= 0 7 +") if broken else source
-    path_settings = PathSettings(*limits)
+    path_settings = PathSettings(*limits, keep="first" if limits[0] < 5000 else "spread")
     expected = oracle_paths(source, language, path_settings)
     assert [path[:4] for path in describe_paths(source, language, path_settings)] == expected
 
@@ -107,6 +109,54 @@ def test_paths_match_trying_every_pair(language, limits, broken):
     tokens = {(p[i], path[i]) for p, path in zip(found, expected, strict=True) for i in (0, -1)}
     for matched in (paths, tokens):
         assert len(matched) == len({a for a, _ in matched}) == len({b for _, b in matched})
+
+
+@pytest.mark.parametrize("language", EXAMPLES)
+@pytest.mark.parametrize("limit", [7, 60])
+def test_spread_paths_are_each_leafs_smallest_hashes_in_turn(language, limit):
+    source, few = EXAMPLES[language], PathSettings(limit)
+    every, parts = describe_paths(source, language, ALL), identities(source, language)
+    turns, offers = Counter(), []
+    for lot, place in sorted((part[1] >> 40, place) for place, part in enumerate(parts)):
+        turns[every[place].start_span] += 1
+        offers.append((turns[every[place].start_span], lot, place))
+    kept = sorted(place for *_, place in sorted(offers)[:limit])
+    assert len(kept) < len(every)
+    assert describe_paths(source, language, few) == [every[place] for place in kept]
+    assert identities(source, language, few) == [parts[place] for place in kept]
+
+
+@pytest.mark.parametrize("keep", ["spread", "first"])
+def test_only_spread_paths_show_an_edit_at_the_end_and_hold_still_under_one_at_the_start(keep):
+    lines = [f"a{k} = b{k} + {k}\n" for k in range(20)]
+    usual, late, early = (
+        set(identities("".join(x), "python", PathSettings(keep=keep)))
+        for x in (lines, [*lines[:-1], "a19 = b19 - 19"], ["c = d + 1\n", "e = f(c)\n", *lines])
+    )
+    assert (late != usual) == (keep == "spread")
+    assert (len(early & usual) > 0.8 * len(usual)) == (keep == "spread")
+
+
+def test_two_long_lists_are_sampled_to_their_ends_without_trying_every_pair():
+    items = ",".join(map(str, range(20_000)))  # 400 million paths
+    source = f"[{items}],[{items}]"
+    found = extract_paths(["a = 1", source], "python")
+    assert rows_of(found, 1) == identities(source, "python", PathSettings())
+    assert describe_paths(source, "python")[-1].start_span[0] > 0.9 * len(source)
+
+
+def test_real_fixes_change_the_spread_paths(real_data):
+    table = pktjax.read_log(real_data / "cpack" / "submissions.csv.gz").attempts
+    before = table.groupby(["student", "problem"])[["code", "correct"]].shift()
+    is_fix = (before["correct"] == 0) & (table["correct"] == 1)
+
+    def unchanged(settings):
+        found = extract_paths([*before["code"][is_fix], *table["code"][is_fix]], "c", settings)
+        wrong, right = np.split(np.sort(found.paths[found.source]), 2)
+        return (wrong == right).all(axis=1).sum()
+
+    counts = [*map(unchanged, (PathSettings(keep="first"), PathSettings(), ALL))]
+    assert (is_fix.sum(), counts) == (770, [228, 9, 8])
 
 
 def test_the_paths_of_a_comparison():
@@ -192,7 +242,14 @@ def test_no_sources():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"max_paths": 0}, {"max_nodes": 2}, {"max_width": 0}, {"unparsable": "skip"}]
+    "wrong",
+    [
+        {"max_paths": 0},
+        {"max_nodes": 2},
+        {"max_width": 0},
+        {"unparsable": "skip"},
+        {"keep": "last"},
+    ],
 )
 def test_impossible_settings_are_refused(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):

@@ -37,6 +37,7 @@ def test_format_1_predicts_as_it_did_and_can_be_saved_again(name, tmp_path):
     vectors = FORMAT_1 / "vectors.npy" if name == "eckt" else None
     old, expected = pktjax.load_model(FORMAT_1 / name), pd.read_csv(FORMAT_1 / "expected.csv")
     for fitted in (old, reloaded(old, tmp_path)):
+        assert fitted.features.paths.keep == "first"
         made = pktjax.predict(fitted, FORMAT_1 / "log.csv", vectors=vectors).table
         np.testing.assert_allclose(made["p_correct"], expected[name], atol=1e-5)
         assert made["scored_on"].eq("training").all()

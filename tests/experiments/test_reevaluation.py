@@ -101,7 +101,9 @@ def test_each_row_has_the_papers_name_and_its_own_training_run_once(run, tmp_pat
     assert len(compare.cells) == len(set(compare.cells)) == 5 + 6 + 5
 
     assert [x["grid"] for x in compare.calls] == [GRIDS["fixed"]] * 2 + [GRIDS["paper"]] * 2
-    assert compare.calls[-1]["features"] == pktjax.FeatureSettings(context=100)
+    assert compare.calls[-1]["features"] == pktjax.FeatureSettings(
+        pktjax.PathSettings(keep="first"), context=100
+    )
     grids = pd.read_csv(tmp_path / "heat_maps.csv").groupby(["model", "setting"], sort=False)
     assert grids.size().tolist() == [3, 75, 75, 75, 75, 75]
     written = {x.name for x in tmp_path.iterdir()} - {"vectors.npz", "finished"}
@@ -111,7 +113,7 @@ def test_each_row_has_the_papers_name_and_its_own_training_run_once(run, tmp_pat
 def test_as_published_has_each_tables_flaws_and_owns_up_to_them(run, tmp_path):
     compare = run(invented(), design=PUBLISHED)
     assert [x["window"] for x in compare.calls] == [50, 50, 50, 100]
-    as_parsed = pktjax.FeatureSettings(pktjax.PathSettings(unparsable="no-paths"))
+    as_parsed = pktjax.FeatureSettings(pktjax.PathSettings(unparsable="no-paths", keep="first"))
     assert all(x["features"] == as_parsed for x in compare.calls)
     fixed, tuned = (read(tmp_path, x)[0]["flaws"].str.split(";") for x in ("table2", "table3"))
     assert {*fixed[1]} == {*AS_PUBLISHED["table-2"], "file-order", "time-softmax"}

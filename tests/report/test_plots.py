@@ -218,7 +218,11 @@ def test_the_shaded_tokens_are_the_ends_of_the_paths(fitted):
 
 def test_what_lies_past_the_cap_on_paths_is_shown_as_unread(fitted):
     code = "".join(f"a{k} = {k}\n" for k in range(2000))
-    figure = plot_attention(fitted, submission(code), 0)
+    spread = pktjax.attention_table(fitted, submission(code), 0)
+    assert (len(spread), spread["end_to"].max() > 0.9 * len(code)) == (100, True)
+    assert "Unread" not in " ".join(svg_texts(plot_attention(fitted, submission(code[:600]), 0)))
+    first = dataclasses.replace(fitted.features, paths=pktjax.PathSettings(keep="first"))
+    figure = plot_attention(fitted._replace(features=first), submission(code), 0)
     cells, shaded = picture(figure)
     (unread,) = (x.get_path() for x in figure.axes[0].patches if x.get_gid() == "unread")
     last = max((int(x.get_y()), x.get_x() + x.get_width()) for x in shaded.values())

@@ -26,7 +26,9 @@ from pktjax.tables import marked
 class Attention(NamedTuple):
     paths: pd.DataFrame  # as `attention_table` gives them
     attempt: pd.Series  # the log's row
-    unread: str  # why the model read no further than its last path; empty if it read all
+    unread: (
+        str  # why the model read no further than its last path, if it stopped short
+    )
     run: dict[str, Any]  # "simulated" and "flaws"
 
 
@@ -63,16 +65,16 @@ def attend(fitted: FittedModel, data: Data, row: int) -> Attention:
 
     settings = fitted.features.paths
     language = attempt.get("language") or features.settings.language
-    one_more = dataclasses.replace(settings, max_paths=settings.max_paths + 1)
-    found = describe_paths(attempt["code"], str(language), one_more)
+    describe = partial(describe_paths, attempt["code"], str(language))
+    found = describe(settings)
     if not found:
         raise InputError(f"{place}: the code gives no paths, so there is nothing to attend to.")
     unread = ""
-    if len(found) > settings.max_paths:
+    one_more = dataclasses.replace(settings, max_paths=settings.max_paths + 1)
+    if settings.keep == "first" and len(describe(one_more)) > len(found):
         unread = f"past the first {settings.max_paths:,} paths"
     elif features.code is not None and features.code.cut[0]:
         unread = "the parser gave up"
-    found = found[: settings.max_paths]
 
     weights, known = _weigh(predictor, features, ids, fitted.knowledge_width)
     spans = _in_characters(attempt["code"], [(*x.start_span, *x.end_span) for x in found])
