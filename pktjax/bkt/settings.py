@@ -25,9 +25,12 @@ class BKT:
     """Each of the five parameters takes a number to fix it, or `(low, high)` or "low:high".
 
     Attributes:
-        forget: Also True, to fit it freely.
+        forget: Also True, to fit it freely. By default it is 0, except in a log of resubmissions,
+            which gets limits of its own unless `learn`, `guess`, `slip` or `forget` is given.
         guess_by: A column of item classes, each with its own guess and slip, such as "problem".
         learn_by: A column whose value in an attempt chooses the learning that follows it.
+        pairs: The value in the skill's previous attempt chooses it too. `learn_by` is then
+            "problem" by default.
         prior_by: A column of student groups, or "first-answer".
         pseudo_counts: A weak prior: this many trials of each parameter at a typical value. 0 gives
             plain maximum likelihood.
@@ -41,7 +44,7 @@ class BKT:
     learn: Limit = "0:1"
     guess: Limit = "0:0.49"
     slip: Limit = "0:0.49"
-    forget: Limit = False
+    forget: Limit = ""
     guess_by: str = ""
     learn_by: str = ""
     prior_by: str = ""
@@ -51,6 +54,7 @@ class BKT:
     tolerance: float = 5e-7
     by_skill: Mapping[str, Mapping[str, Limit]] | str = ""
     pseudo_counts: float = 10.0
+    pairs: bool = False
 
     def __post_init__(self) -> None:
         # Plain values and text, which a model's name, a grid and a saved model can all hold.
@@ -70,6 +74,10 @@ class BKT:
                 raise InputError(f"BKT's {name} must be whole, from 1 to {most:,}, not {value!r}.")
         for skill in (None, *self.limits_by_skill):
             self.bounds(skill)
+
+    @property
+    def learn_column(self) -> str:
+        return self.learn_by or "problem" * self.pairs
 
     @property
     def limits_by_skill(self) -> dict[str, dict[str, Limit]]:
@@ -97,6 +105,7 @@ class BKT:
 
 
 def _interval(name: str, limit: Any) -> tuple[float, float]:
+    limit = 0 if (name, limit) == ("forget", "") else limit
     ends = limit.split(":") if isinstance(limit, str) else limit
     ends = ends if isinstance(ends, tuple | list) else (0 if limit is True else limit, limit)
     try:

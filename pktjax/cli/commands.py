@@ -65,6 +65,9 @@ def fit(
         int | None, Option(help="Train exactly this long, on every student, with no early stop.")
     ] = None,
     forget: Annotated[bool, Option("--forget", help="Let BKT forget.")] = False,
+    start: Annotated[
+        Path | None, Option(metavar="MODEL", help="Start BKT's fit from this saved one.")
+    ] = None,
     settings: Annotated[
         Path | None, Option(metavar="DIR", help="Use the winning settings of this comparison.")
     ] = None,
@@ -92,6 +95,7 @@ def fit(
             model,
             epochs=epochs,
             forget=forget,
+            start=pktjax.load_model(start) if start else None,
             tuned=tuned,
             learning_rate=learning_rate,
             dropout=dropout,

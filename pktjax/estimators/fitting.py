@@ -10,7 +10,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
-from pktjax.estimators.bkt.estimator import doubts_about
+from pktjax.estimators.bkt.estimator import doubts_about, warm_started
 from pktjax.estimators.grid import grid_from
 from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
@@ -24,6 +24,7 @@ from pktjax.models.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.reading.log import TEST
+from pktjax.reading.merging import skills_in
 from pktjax.sweep import Workers, workers_on
 from pktjax.tables import joined, keyed, marked
 
@@ -80,6 +81,7 @@ def fit(
     pool: bool = False,
     epochs: int | None = None,
     forget: bool = False,
+    start: FittedModel | None = None,
     tuned: Winners | None = None,
     learning_rate: float | None = None,
     dropout: float | None = None,
@@ -99,6 +101,7 @@ def fit(
 
     Args:
         forget: For BKT, the same as "bkt+forget".
+        start: For BKT, an earlier fit. EM starts from it, for the skills that it has.
         epochs: Trains exactly this many epochs, on every student, with no early stop.
         tuned: `Comparison.settings`. Each assignment gets its winning hyperparameters, and the log
             is read and encoded as the comparison's was.
@@ -134,6 +137,11 @@ def fit(
         name: variant.estimator if tuned is None else _winner(variant, winners, name)
         for name in sorted(table[runs.GROUP].unique())
     }
+    if start is not None:
+        chosen = {name: warm_started(x, start.predictors, name) for name, x in chosen.items()}
+        known = {x for name in start.predictors for x in start.known(name)["skill"]}
+        if not any(known.intersection(skills_in(x)) for x in table["skill"].unique()):
+            raise InputError(f"{log.name}: has none of the skills of the model given to --start.")
     settings = (features or FeatureSettings()).over(compared.get("features", {}))
     built = build_features(log, table, estimator.inputs, settings, vectors)
     notes.say(*built.notes)
@@ -155,6 +163,7 @@ def fit(
             "model": variant.name,
             "pool": pool,
             "epochs": epochs,
+            "start": start and start.name,
             "precision": precision,
             "features": dataclasses.asdict(built.settings),
         },

@@ -1,5 +1,6 @@
 """Which class's parameters each answer takes, found without reading its outcome."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -79,13 +80,27 @@ def classes_of(
     elif model.prior_by:
         groups = _constant_for_each("student", table, "prior_by", model.prior_by)
         prior = labels(table["student"].map(groups))
-    if model.learn_by:
-        learn = labels(_column(table, "learn_by", model.learn_by))
+    if model.learn_column:
+        learn = labels(_column(table, "learn_by", model.learn_column))
+        learn = _in_pairs(learn, answers) if model.pairs else learn
     if of_problems is not None:
         guess = labels(table["problem"].map(of_problems))
     elif model.guess_by:
         guess = labels(_column(table, "guess_by", model.guess_by))
     return Classes(prior, learn, guess)
+
+
+def pair_name(earlier: str | None, value: str) -> str:
+    """A student's first answers on a skill follow nothing, and share one class."""
+    return "first" if earlier is None else json.dumps([earlier, value], ensure_ascii=False)
+
+
+def _in_pairs(labels: Labels, answers: Answers) -> Labels:
+    names, keys = labels.names.tolist(), np.roll(labels.codes, 1) * len(labels.names) + labels.codes
+    codes, pairs = pd.factorize(np.where(answers.position == 0, -1, keys), sort=True)
+    places = zip(*np.divmod(pairs, len(names)), strict=True)
+    named = [pair_name(None if one < 0 else names[one], names[other]) for one, other in places]
+    return Labels(codes, pd.Index(named))
 
 
 def starts_afresh(model: BKT, answers: Answers) -> np.ndarray:

@@ -1,7 +1,7 @@
 """BKT as an estimator: all the folds of one setting are one batch."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ _TABLES = ("skills", "classes")
 @dataclasses.dataclass(frozen=True)
 class BKTEstimator(Estimator):
     settings: BKT
+    start: SkillModel | None = dataclasses.field(default=None, compare=False, repr=False)
     is_random = False
 
     @property
@@ -54,7 +55,7 @@ class BKTEstimator(Estimator):
                 )
 
     def fit(self, data: Features, fold: Fold, seed: int) -> "FittedBKT":
-        return FittedBKT(*fit_folds(data.table, self.settings, [fold.train]))
+        return FittedBKT(*fit_folds(data.table, self.settings, [fold.train], start=self.start))
 
     def batches_of(self, jobs: Sequence[Job]) -> list[Sequence[Job]]:
         settings = dict.fromkeys(job.estimator for job in jobs)
@@ -64,7 +65,8 @@ class BKTEstimator(Estimator):
         used = np.any([fold.train for fold in task.folds], axis=0)
         table = task.data.table if used.all() else task.data.table[used]
         training = [task.folds[job.fold].train[used] for job in jobs]
-        fits = fit_folds(table, self.settings, training, watch=task.workers.check_running)
+        watch = task.workers.check_running
+        fits = fit_folds(table, self.settings, training, start=self.start, watch=watch)
         return map(FittedBKT, fits)
 
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedBKT":
@@ -105,10 +107,24 @@ class FittedBKT(Fitted):
         return MasteryTracker(self.fit)
 
 
+def warm_started(estimator: Estimator, fits: Mapping[str, Fitted], assignment: str) -> Estimator:
+    """`estimator`, starting from that assignment's earlier fit, or from the only one."""
+    first = next(iter(fits.values()))
+    if not (isinstance(estimator, BKTEstimator) and isinstance(first, FittedBKT)):
+        raise InputError("--start is for BKT, and takes a fitted BKT.")
+    earlier = first if len(fits) == 1 else fits.get(assignment)
+    return dataclasses.replace(estimator, start=getattr(earlier, "fit", None))
+
+
 def doubts_about(parameters: pd.DataFrame) -> Iterator[str]:
-    """A sentence about the rows of `SkillModel.skills` that are flagged, if any is."""
+    """Sentences about the rows of `SkillModel.skills` that are flagged, if any is."""
     if "identified" not in parameters:
         return
+    if "resubmissions" in parameters:
+        yield (
+            "students resubmit until they pass, so BKT has its limits for resubmissions. "
+            "bkt+forget=0 has the usual ones."
+        )
     counts = {
         "did not converge": (~parameters["converged"]).sum(),
         "have a parameter at a bound": parameters["at_bound"].ne("").sum(),

@@ -1,7 +1,7 @@
 """From a table of attempts to a fitted BKT for each fold, and how far each can be trusted."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,14 @@ from pktjax.bkt import BKT, BKTParams
 from pktjax.bkt.em import Constraints, Estimate
 from pktjax.bkt.settings import PLACES
 from pktjax.estimators.bkt.batch import run_batch
-from pktjax.estimators.bkt.classes import Classes, classes_of, problem_classes, starts_afresh
+from pktjax.estimators.bkt.classes import (
+    Classes,
+    Labels,
+    classes_of,
+    problem_classes,
+    starts_afresh,
+)
+from pktjax.estimators.bkt.resubmissions import settings_for
 from pktjax.estimators.bkt.trees import Matrices, grow_forest
 from pktjax.features.earlier import Answers, answers_of
 from pktjax.sorting import changes
@@ -46,6 +53,39 @@ class SkillModel(NamedTuple):
         values = self.skills[list(BKTParams._fields)]
         return BKTParams(*np.average(values, axis=0, weights=self.skills["answers"]))
 
+    @property
+    def values(self) -> np.ndarray:
+        """[P] Every parameter: those of the classes, the five of each skill, and the pooled."""
+        of_skills = self.skills[list(BKTParams._fields)].to_numpy().ravel()
+        return np.concatenate([self.classes["value"].to_numpy(float), of_skills, self.pooled])
+
+    def places(
+        self, name: str, skills: pd.Index, skill: np.ndarray, labels: Labels | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Finds a parameter in `values`: the class's, else the skill's, else the pooled one.
+
+        `skill` is [N] places in `skills`. Also returns, for each, whether it needed no fallback.
+        """
+        row = pd.Index(self.skills["skill"]).get_indexer(skills)
+        place = len(self.classes) + 5 * (row % (len(self.skills) + 1))
+        place = (place + BKTParams._fields.index(name))[skill]
+        if labels is None:
+            return place, (row >= 0)[skill]
+        own = np.flatnonzero(self.classes["parameter"] == name)
+        known = pd.MultiIndex.from_frame(self.classes[["skill", "class"]].iloc[own])
+        levels: Any = [skills, labels.names], [skill, labels.codes]
+        found = known.get_indexer(pd.MultiIndex(*levels))
+        return np.where(found >= 0, np.append(own, 0)[found], place), found >= 0
+
+    def matrix_places(self, skills: pd.Index, classes: Classes, matrices: Matrices) -> np.ndarray:
+        """[matrices, 2] `places` for a forest. The half that a prior's matrix lacks gets 0."""
+        places = np.zeros((len(matrices.skill), 2), np.intp)
+        for name, family, half in zip(BKTParams._fields, *PLACES, strict=True):
+            own, labels = matrices.family == family, classes[family]
+            labels = labels and Labels(matrices.label[own], labels.names)
+            places[own, half] = self.places(name, skills, matrices.skill[own], labels)[0]
+        return places
+
 
 def fit_folds(
     table: pd.DataFrame,
@@ -53,6 +93,7 @@ def fit_folds(
     folds: Sequence[np.ndarray],
     *,
     toward: Sequence[BKTParams] | None = None,
+    start: SkillModel | None = None,
     keep_history: bool = False,
     watch: Callable[[], None] = lambda: None,
 ) -> list[SkillModel]:
@@ -62,17 +103,29 @@ def fit_folds(
         table: Attempts, grouped by student and in time order.
         folds: [N] bool each. A student's training rows come before their others.
         toward: Each fold's target for shrinkage, if it is known from a fit without.
+        start: An earlier fit, where EM starts for the skills that it has.
         watch: Is called now and then, from any thread, and may raise to stop the fit.
     """
     answers = answers_of(table, pd.factorize(table["student"])[0])
-    training, of_problems = np.stack(folds)[:, answers.attempt], problem_classes(model, table)
+    training = np.stack(folds)[:, answers.attempt]
+    settings = [settings_for(model, table, answers, own) for own in training]
+    if len({*settings}) > 1:  # a batch has one set of limits
+        options: Any = {"start": start, "keep_history": keep_history, "watch": watch}
+        return [
+            fit_folds(table, model, [x], toward=toward and [toward[k]], **options)[0]
+            for k, x in enumerate(folds)
+        ]
+    marks = {"resubmissions": True} if settings[0] != model else {}
+    model, of_problems = settings[0], problem_classes(model, table)
     classes = classes_of(model, table, answers, of_problems)
     forest = grow_forest(answers, classes, starts_afresh(model, answers), training)
 
-    usual, own = model.bounds(), model.limits_by_skill
-    bounds = np.array([model.bounds(x) if x in own else usual for x in answers.skills])
-    low, high = (_by_matrix(forest.matrices, bounds[:, end]) for end in (0, 1))
+    low, high = bounds_of(model, answers.skills, forest.matrices)
     starts = _by_matrix(forest.matrices, _starts(model.starts).T[None])[:, :, None]
+    if start is not None:
+        saved = start.values[start.matrix_places(answers.skills, classes, forest.matrices)]
+        is_known = answers.skills.isin(start.skills["skill"])[forest.matrices.skill]
+        starts[is_known] = saved[is_known, :, None, None].clip(_NEAR_A_BOUND, 1 - _NEAR_A_BOUND)
     summary = _Summary(answers, classes, forest.matrices, training, low, high, model.pseudo_counts)
     low, high = low[..., None, None], high[..., None, None]
 
@@ -87,7 +140,7 @@ def fit_folds(
         fitted = []
         for number, rows in enumerate(folds):
             skills, by_class, trace = summary.of_fold(end, number)
-            known = of_problems
+            skills, known = skills.assign(**marks), of_problems
             if known is not None:
                 known = known[known.index.isin(table["problem"][rows].unique())]
             fitted.append(SkillModel(model, skills, by_class, known, trace if history else None))
@@ -99,6 +152,13 @@ def fit_folds(
             return plain
         toward = [each.pooled for each in plain]
     return fit(toward, float(model.shrinkage))
+
+
+def bounds_of(model: BKT, skills: pd.Index, matrices: Matrices) -> tuple[np.ndarray, np.ndarray]:
+    """[matrices, 2] each, the lowest and the highest values."""
+    usual, own = model.bounds(), model.limits_by_skill
+    bounds = np.array([model.bounds(x) if x in own else usual for x in skills])
+    return _by_matrix(matrices, bounds[:, 0]), _by_matrix(matrices, bounds[:, 1])
 
 
 def _starts(count: int) -> np.ndarray:

@@ -17,9 +17,9 @@ from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.bkt.batch import on_host
 from pktjax.estimators.bkt.classes import (
     FIRST_ANSWERS,
-    Labels,
     chosen_by_first,
     classes_of,
+    pair_name,
     starts_afresh,
 )
 from pktjax.estimators.bkt.skill_model import SkillModel
@@ -30,7 +30,8 @@ from pktjax.features.windows import windows_of
 
 _AT_ONCE = 2**18  # answers
 
-LogOdds = dict[str, float]  # by skill, for those attempted
+# For each skill attempted: the log-odds of mastery, and the last attempt's `learn_by`.
+Memory = dict[str, tuple[float, str | None]]
 
 
 class Trace(NamedTuple):
@@ -74,31 +75,17 @@ def trace(fitted: SkillModel, table: pd.DataFrame, history: np.ndarray | None = 
     answers = answers_of(table, pd.factorize(table["student"])[0] if history is None else history)
     classes = classes_of(model, table, answers, fitted.problem_classes)
     afresh = starts_afresh(model, answers)
-    skill = pd.Index(fitted.skills["skill"]).get_indexer(answers.skills)[answers.skill]
-    # Where the skill is -1, it finds the appended value over all skills.
-    pooled = fitted.pooled._asdict()
-    of_skill = {name: np.append(fitted.skills[name], x)[skill] for name, x in pooled.items()}
-    values, found = dict(of_skill), dict.fromkeys(of_skill, skill >= 0)
+    values, found, every = {}, {}, fitted.values
     for name, family in zip(BKTParams._fields, PLACES[0], strict=True):
-        if (labels := classes[family]) is not None:
-            values[name], found[name] = _of_class(fitted, name, answers, labels, of_skill[name])
+        place, found[name] = fitted.places(name, answers.skills, answers.skill, classes[family])
+        values[name] = every[place]
     params, unseen = BKTParams(**values), ~found["guess"] | (~found["prior"] & afresh)
 
     p_correct, before, after = _follow(answers, params, afresh, tie_starts(answers, table))
     if model.prior_by == FIRST_ANSWER:
-        chosen, _ = _of_class(fitted, "prior", answers, chosen_by_first(answers), of_skill["prior"])
-        after = np.where(answers.position == 0, logit(chosen), after)
+        chosen, _ = fitted.places("prior", answers.skills, answers.skill, chosen_by_first(answers))
+        after = np.where(answers.position == 0, logit(every[chosen]), after)
     return Trace(answers, params, unseen, p_correct, before, after)
-
-
-def _of_class(
-    fitted: SkillModel, name: str, answers: Answers, labels: Labels, otherwise: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """[N] each: a parameter's value for the answer's class, and whether that class was fitted."""
-    known = fitted.classes[fitted.classes["parameter"] == name]
-    levels: Any = [answers.skills, labels.names], [answers.skill, labels.codes]
-    place = pd.MultiIndex.from_frame(known[["skill", "class"]]).get_indexer(pd.MultiIndex(*levels))
-    return np.where(place >= 0, np.append(known["value"], 0.0)[place], otherwise), place >= 0
 
 
 def _follow(
@@ -137,33 +124,35 @@ class MasteryTracker:
         self._classes = {row[:3]: row[3] for row in classes.itertuples(index=False, name=None)}
         self._of_problem = None if fitted.problem_classes is None else dict(fitted.problem_classes)
 
-    def start(self) -> LogOdds:
+    def start(self) -> Memory:
         return {}
 
-    def update(self, memory: LogOdds, attempt: Attempt, is_tied: bool) -> LogOdds:
+    def update(self, memory: Memory, attempt: Attempt, is_tied: bool) -> Memory:
         model, correct, after = self._model, attempt.correct, dict(memory)
-        moves = attempt.label(model.learn_by) if model.learn_by else None
+        label = attempt.label(model.learn_column) if model.learn_column else None
         for skill in attempt.skills:
+            log_odds, earlier = memory.get(skill, (None, None))
+            moves = pair_name(earlier, label or "") if model.pairs else label
             if skill not in memory and model.prior_by == FIRST_ANSWER:
                 params = self._params(skill, prior=FIRST_ANSWERS[int(correct)])[0]
-                after[skill] = _step(params, None, correct)[0]
+                after[skill] = _step(params, None, correct)[0], label
             else:
                 labels = self._known_beforehand(attempt, skill not in memory)
                 params = self._params(skill, learn=moves, forget=moves, **labels)[0]
-                after[skill] = _step(params, memory.get(skill), correct)[2]
+                after[skill] = _step(params, log_odds, correct)[2], label
         return after
 
-    def chances(self, memory: LogOdds, questions: Sequence[Attempt]) -> list[Chance]:
+    def chances(self, memory: Memory, questions: Sequence[Attempt]) -> list[Chance]:
         def of_skill(question: Attempt, skill: str) -> tuple[float, bool]:
             labels = self._known_beforehand(question, skill not in memory)
             params, unseen = self._params(skill, **labels)
-            return _step(params, memory.get(skill), False)[1], unseen
+            return _step(params, memory.get(skill, [None])[0], False)[1], unseen
 
         each = (zip(*(of_skill(x, skill) for skill in x.skills), strict=True) for x in questions)
         return [Chance(fmean(p_correct), any(unseen)) for p_correct, unseen in each]
 
-    def mastery(self, memory: LogOdds) -> pd.Series:
-        return pd.Series(expit([*memory.values()]), [*memory], name="mastery")
+    def mastery(self, memory: Memory) -> pd.Series:
+        return pd.Series(expit([x for x, _ in memory.values()]), [*memory], name="mastery")
 
     def _known_beforehand(self, attempt: Attempt, is_first: bool) -> dict[str, str | None]:
         model, guess, prior = self._model, None, None

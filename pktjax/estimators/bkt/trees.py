@@ -4,6 +4,7 @@ Matrices, kinds and nodes (see `pktjax.bkt.em`) are numbered by what they are, n
 they first appear. So a held-out answer cannot move even the last bit of a fit.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,9 @@ class Forest(NamedTuple):
 
 
 def grow_forest(
-    answers: Answers, classes: Classes, afresh: np.ndarray, training: np.ndarray
+    answers: Answers, classes: Classes, afresh: np.ndarray, training: Iterable[np.ndarray]
 ) -> Forest:
-    """`afresh` is [N], true where a sequence starts, and `training` [F, N] bool."""
+    """`afresh` is [N], true where a sequence starts, and `training` has F such weights."""
     matrices, (prior, learn, answer) = _matrices(answers, classes)
     width = np.bincount(matrices.skill).max()
     transition = np.where(afresh, prior, np.roll(learn, 1))
@@ -60,7 +61,7 @@ def grow_forest(
 
     size = room_for(len(order))
     node = place[node]
-    weight = np.stack([np.bincount(node[x], minlength=size) for x in training], axis=1, dtype="f4")
+    weight = np.stack([np.bincount(node, x, size).astype("f4") for x in training], axis=1)
     parent, kind = (np.resize(x[order].astype("i4"), size) for x in (parent, kind_slot[node_kind]))
     trees = Tree(parent, kind, weight, first.astype("i4"), count.astype("i4"))
     return Forest(matrices, Kinds(*np.array(parts, np.int32)), np.bincount(kind_skill), trees)
