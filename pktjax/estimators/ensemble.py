@@ -31,7 +31,7 @@ from pktjax.reading import Log
 if TYPE_CHECKING:
     from pktjax.estimators.registry import AnyModel, Variant
 
-MEMBERS = ("evidence-kt", "best-lr")
+MEMBERS = ("best", "boosted", "best-lr")
 FOLDS = 5  # that are dealt where the protocol's own cannot be averaged
 
 

@@ -26,9 +26,7 @@ from pktjax.tables import marked
 class Attention(NamedTuple):
     paths: pd.DataFrame  # as `attention_table` gives them
     attempt: pd.Series  # the log's row
-    unread: (
-        str  # why the model read no further than its last path, if it stopped short
-    )
+    unread: str  # why the model read no further than its last path, if it stopped short
     run: dict[str, Any]  # "simulated" and "flaws"
 
 
