@@ -47,6 +47,11 @@ def test_on_c_pack_too(real_data):
     assert contradictions(pktjax.fit(log, "bkt+pseudo_counts=0"), log)[0] == 282
 
 
+def test_a_tutors_log_of_skills_alone_is_not_one_of_resubmissions(real_data):
+    fitted = pktjax.fit(real_data / "piech2015", "bkt+max_iterations=1")
+    assert "resubmissions" not in fitted.parameters
+
+
 def test_other_logs_keep_the_usual_limits_and_each_fold_decides_for_itself():
     practice = oracle.as_log(
         oracle.simulate(np.random.default_rng(0), (0.4, 0.3, 0.2, 0.1, 0), 300, 2)

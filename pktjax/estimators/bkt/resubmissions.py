@@ -28,7 +28,7 @@ def settings_for(model: BKT, table: pd.DataFrame, answers: Answers, training: np
     if min(passed.sum(), (~passed).sum()) < _FEWEST_FIRST_TRIES:
         return model
     after_pass, after_fail = is_followed[passed].mean(), is_followed[~passed].mean()
-    if after_fail - after_pass < _LEAST_GAP:
+    if after_pass > 0.5 or after_fail - after_pass < _LEAST_GAP:
         return model
     pairs = table[["skill", "problem"]].take(answers.attempt[training]).drop_duplicates()
     if pairs["skill"].duplicated().any():  # to pass one of a skill's problems is not to know it
