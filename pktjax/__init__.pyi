@@ -12,6 +12,7 @@ from .code import PathSettings as PathSettings
 from .errors import InputError as InputError
 from .estimators.ensemble import Ensemble as Ensemble
 from .estimators.fitting import fit as fit
+from .estimators.forecasting import forecast as forecast
 from .estimators.grid import Grid as Grid
 from .estimators.interface import Estimator as Estimator
 from .estimators.interface import Fitted as Fitted

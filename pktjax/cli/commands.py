@@ -1,7 +1,7 @@
 """The commands that only check their outputs, call one function, save and print."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,6 +20,12 @@ from pktjax.cli.options import (
 )
 from pktjax.cli.startup import set_up_jax
 from pktjax.errors import InputError
+
+Saved = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
+OwnModel = Annotated[str | None, Option(help="module:name, if MODEL holds your own.")]
+AllowUnseen = Annotated[
+    bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
+]
 
 
 def demo(
@@ -119,39 +125,64 @@ def fit(
 
 @with_groups
 def predict(
-    saved: Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")],
+    saved: Saved,
     data: Data,
     reading: Reading,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The file for the predictions.")],
     assignment: Assignments = None,
     vectors: Vectors = None,
-    model: Annotated[str | None, Option(help="module:name, if MODEL holds your own.")] = None,
-    allow_unseen: Annotated[
-        bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
-    ] = False,
+    model: OwnModel = None,
+    allow_unseen: AllowUnseen = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict every attempt from that student's earlier attempts alone."""
+    options = {"assignments": assignment, "allow_unseen": allow_unseen}
+    _write_predictions("predict", saved, model, data, reading, vectors, out, overwrite, options)
+
+
+@with_groups
+def forecast(
+    saved: Saved,
+    data: Data,
+    reading: Reading,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The file for the forecasts.")],
+    problem: Annotated[list[str] | None, Option(help="Only this problem. Repeatable.")] = None,
+    assignment: Annotated[
+        list[str] | None, Option(help="Only this assignment's problems. Repeatable.")
+    ] = None,
+    vectors: Vectors = None,
+    model: OwnModel = None,
+    allow_unseen: AllowUnseen = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give each student's probability of success on each problem, if it came next."""
+    options = {"problems": problem, "assignments": assignment, "allow_unseen": allow_unseen}
+    _write_predictions("forecast", saved, model, data, reading, vectors, out, overwrite, options)
+
+
+def _write_predictions(
+    command: str,
+    saved: Path,
+    model: str | None,
+    data: Path,
+    reading: Reading,
+    vectors: Path | None,
+    out: Path,
+    overwrite: bool,
+    options: dict[str, Any],
+) -> None:
     from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
     from pktjax.writing import files
 
     files.check_writable(results.prediction_files(out), overwrite, data, vectors)
     set_up_jax()
-    fitted = pktjax.load_model(saved, model)
+    fitted, options = pktjax.load_model(saved, model), options | {"reading": reading.keywords()}
     with showing_progress() as progress:
-        predictions = pktjax.predict(
-            fitted,
-            data,
-            assignments=assignment,
-            vectors=vectors,
-            allow_unseen=allow_unseen,
-            progress=progress,
-            reading=reading.keywords(),
-        )
-    results.save_predictions(predictions, out, overwrite=overwrite)
-    count, remarks = len(predictions.table), console.remarks(predictions.run)
-    print(console.printable(f"Wrote {count:,} predictions to {out}{remarks}"))
+        made = getattr(pktjax, command)(fitted, data, vectors=vectors, progress=progress, **options)
+    results.save_predictions(made, out, overwrite=overwrite)
+    remarks = console.remarks(made.run)
+    print(console.printable(f"Wrote {len(made.table):,} predictions to {out}{remarks}"))
 
 
 def evaluate(

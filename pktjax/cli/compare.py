@@ -36,6 +36,14 @@ def compare(
     split_at: Annotated[
         str | None, Option(metavar="TIME", help="For --protocol time, such as 2024-03-01.")
     ] = None,
+    forecast_after: Annotated[
+        int | None,
+        Option(metavar="N", help="Score forecasts from each student's first N attempts."),
+    ] = None,
+    forecast_assignment: Annotated[
+        str | None,
+        Option(metavar="NAME", help="With --pool, score forecasts of it from what came before."),
+    ] = None,
     grid: Annotated[str, Option(help="quick, paper, fixed, or a TOML file.")] = "quick",
     splits: Annotated[Path | None, Option(help="Your own splits, as in splits.csv.")] = None,
     test: Annotated[
@@ -75,6 +83,8 @@ def compare(
                 models,
                 protocol=protocol,
                 split_at=split_at,
+                forecast_after=forecast_after,
+                forecast_assignment=forecast_assignment,
                 grid=searched,
                 splits=splits,
                 validation_only=validation_only,

@@ -39,6 +39,7 @@ class FittedModel(NamedTuple):
     features: FeatureSettings
     knowledge_width: int | None
     reading: dict[str, Any]  # the keywords of `read_log` that its training log was read with
+    problems: dict[str, list[str]]  # by the log's own assignments, even if they were pooled
     skills_of: dict[str, str]  # by problem
     digests: dict[str, Digests]  # by assignment
     run: dict[str, Any]  # its "trainings" has a record for each assignment
@@ -178,6 +179,7 @@ def fit(
         features=built.settings,
         knowledge_width=None if built.vectors is None else built.vectors.shape[1],
         reading=run["reading"],
+        problems={str(k): sorted(x.unique()) for k, x in table.groupby("assignment")["problem"]},
         skills_of=skills_by_problem(log, table),
         digests={name: digests_of(part.table) for name, part in parts.items()},
         run=run,

@@ -11,6 +11,7 @@ from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.planning import Fold
+from pktjax.features.segments import strictly_earlier
 from pktjax.models import contract
 from pktjax.reading import Log
 from pktjax.sweep import Workers
@@ -250,9 +251,9 @@ def predict_rows(fitted: Fitted, data: Features, rows: np.ndarray | None = None)
             f"of the {len(table):,} rows."
         )
     columns = {name: getattr(x, "array", x) for name, x in made.items()} | {"p_correct": p_correct}
-    position = table.groupby("student", sort=False).cumcount()
+    start, end = strictly_earlier(table["moment"].to_numpy(), pd.factorize(table["student"])[0])
     return table[["row", "student", "problem", "correct", "assignment"]].assign(
-        **columns, position=position
+        **columns, position=np.arange(len(table)) - start, seen=end - start
     )
 
 

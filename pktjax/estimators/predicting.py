@@ -21,7 +21,7 @@ from pktjax.sorting import spread
 from pktjax.tables import marked
 
 _NEARLY_ALL = 0.9
-_ROWS_AT_ONCE = 2**20
+ROWS_AT_ONCE = 2**20
 
 
 class Predictions(NamedTuple):
@@ -50,23 +50,12 @@ def predict(
 
     Returns:
         A `table` in the input's order: `row`, `student`, `problem`, `correct` (empty for a row with
-        no answer), `assignment`, `p_correct`, `unseen`, and `position` in the student's history.
-        BKT adds `skill`, `mastery_before` and `mastery_after`, of which only the last reads the
-        attempt's own answer. `scored_on` marks any rows that the model was trained on.
+        no answer), `assignment`, `p_correct`, `unseen`, `position` in the student's history, and
+        the attempts `seen` before it. BKT adds `skill`, `mastery_before` and `mastery_after`, of
+        which only the last reads the attempt's own answer. `scored_on` marks any training rows.
     """
     notes = runs.Notes(progress or Progress())
-    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
-    table = runs.select(log, assignments, fitted.pooled, unanswered=True)
-    if unknown := set(table[runs.GROUP].unique()) - fitted.predictors.keys():
-        raise InputError(
-            f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
-            f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
-            "them in the log's `assignment` column."
-        )
-    if not log.has_skills and fitted.skills_of:
-        table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
-    if not allow_unseen:
-        _refuse_strangers(fitted, log, table)
+    log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
     answered = table["correct"].notna().to_numpy()
     built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
     notes.say(*built.notes)
@@ -101,6 +90,30 @@ def predict(
     run["findings"] = fitted.run.get("findings", {}) | log.findings
     run["inputs"] += built.inputs
     return Predictions(marked(predictions, run["simulated"], run["flaws"], run["findings"]), run)
+
+
+def open_for(
+    fitted: FittedModel,
+    data: Data,
+    assignments: str | Sequence[str] | None,
+    allow_unseen: bool,
+    reading: Mapping[str, Any] | None,
+    notes: runs.Notes,
+) -> tuple[Log, pd.DataFrame]:
+    """Reads a log as the training log was. Also gives its rows, the unanswered ones included."""
+    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    table = runs.select(log, assignments, fitted.pooled, unanswered=True)
+    if unknown := set(table[runs.GROUP].unique()) - fitted.predictors.keys():
+        raise InputError(
+            f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
+            f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
+            "them in the log's `assignment` column."
+        )
+    if not log.has_skills and fitted.skills_of:
+        table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
+    if not allow_unseen:
+        _refuse_strangers(fitted, log, table)
+    return log, table
 
 
 def features_for(
@@ -176,7 +189,7 @@ def _predict_unanswered(
     )
     _, first, copy = np.unique(np.stack([student[~answered], end]), True, True, axis=1)
     start, lengths, questions = start[first], (end - start)[first], np.flatnonzero(~answered)
-    batch = np.cumsum(lengths) // _ROWS_AT_ONCE
+    batch = np.cumsum(lengths) // ROWS_AT_ONCE
     for copies in (np.flatnonzero(batch == x) for x in np.unique(batch)):
         (own, position), asked = spread(lengths[copies]), np.isin(copy, copies)
         rows = np.append(attempts[start[copies][own] + position], questions[asked])

@@ -47,6 +47,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
         "features": dataclasses.asdict(fitted.features),
         "knowledge_width": fitted.knowledge_width,
         "assignments": entries,
+        "problems": fitted.problems,
         "skills_of": fitted.skills_of,
         "tensors_sha256": hashlib.sha256(tensors).hexdigest(),
     }
@@ -92,6 +93,7 @@ def load_model(folder: Where, model: AnyModel | None = None) -> FittedModel:
             features=FeatureSettings().over(description["features"]),
             knowledge_width=description["knowledge_width"],
             reading=description["reading"],
+            problems=description["problems"],
             skills_of=description["skills_of"],
             digests=digests,
             run=read_json(run_file),
@@ -125,7 +127,7 @@ def _from_format_1(description: dict[str, Any]) -> dict[str, Any]:
         )
     }
     description["features"]["paths"]["keep"] = "first"
-    return description | {"reading": {}, "skills_of": skills_of}
+    return description | {"reading": {}, "problems": {}, "skills_of": skills_of}
 
 
 def _digest(description: dict[str, Any]) -> str:

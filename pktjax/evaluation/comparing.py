@@ -21,6 +21,7 @@ from pktjax.estimators.runs import Seeds
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
 from pktjax.evaluation.scoring import Contest
 from pktjax.evaluation.splits import (
+    Forecast,
     GivenSplits,
     Protocol,
     ProtocolName,
@@ -65,6 +66,11 @@ class Comparison:
         names = [f"{model} on {assignment}" for assignment, model in lost[keys].to_numpy()]
         caution = "Folds that diverged are left out, which may flatter a model: {}."
         cautions = [caution.format(listed(names))] if names else []
+        if forecast := self.run["settings"].get("forecast"):
+            source = f"first {forecast['after']} attempts" if forecast["assignment"] is None else f"attempts before {forecast['assignment']}"
+            cautions.append(
+                f"These are forecasts of first attempts at later problems, from a student's {source}."
+            )
         if own := self.run["unaudited"]:
             cautions.append(
                 f"`compare` does not check whether {listed(own)} reads the future. "
@@ -81,6 +87,8 @@ def compare(
     pool: bool = False,
     protocol: ProtocolName = "holdout",
     split_at: str | float | datetime | None = None,
+    forecast_after: int | None = None,
+    forecast_assignment: str | None = None,
     grid: AnyGrid = "quick",
     seeds: Seeds | None = None,
     splits: pd.DataFrame | str | os.PathLike[str] | None = None,
@@ -109,6 +117,9 @@ def compare(
         pool: Treats the assignments as one, so that histories run across them.
         protocol: "holdout" tests on a fifth of the students. "all-students" tests each student
             once. "time" trains on what came before `split_at`, and tests on the rest.
+        forecast_after, forecast_assignment: Scores a forecast of first attempts at later problems,
+            from a student's first so many attempts, or with `pool` from what came before that
+            assignment. Training is as usual.
         grid: "quick", "paper", "fixed", a TOML file, its entries as a dictionary, or a `Grid`.
             With `runs`, as in "fixed", runs on all the training students replace the folds.
         seeds: By default the paper's, whose weight seed is 0 for a grid with `runs`.
@@ -145,6 +156,12 @@ def compare(
     given = None if splits is None else GivenSplits(splits)
     plan = Protocol(protocol, seeds, given, split_at, validation_only, validates=not grid.runs)
     log = runs.open_log(data, notes, switches.log)
+    if (forecast_after, forecast_assignment) != (None, None):
+        plan = dataclasses.replace(plan, forecast=Forecast(forecast_after, forecast_assignment))
+    if forecast_assignment is not None:
+        runs.select(log, forecast_assignment, pool)  # refuses a name that the log lacks
+        if not pool:
+            raise InputError("--forecast-assignment reads other assignments, so it needs --pool.")
     if splits is None and log.splits is not None and protocol == "holdout":
         plan = dataclasses.replace(plan, given=GivenSplits(log.splits))
         tested = log.splits["split"].eq(TEST).sum()
@@ -181,7 +198,7 @@ def compare(
     }
     for ((name, model), contest), (winner, tables) in zip(contests.items(), results, strict=True):
         used_flaws.update(own_flaws := [*log.flaws, *contest.flaws])
-        if pool and table["assignment"].nunique() > 1:
+        if pool and table["assignment"].nunique() > 1 and forecast_assignment is None:
             tables[1] = tables[1].rename(columns={"assignment": POOLED_FROM})
         named = (keyed(x, assignment=name, model=model) for x in tables)
         parts.append([marked(x, log.simulated, own_flaws, log.findings) for x in named])
@@ -205,6 +222,7 @@ def compare(
             "pool": pool,
             "protocol": protocol,
             "split_at": None if split_at is None else str(split_at),
+            "forecast": plan.forecast and dataclasses.asdict(plan.forecast),
             "grid": dataclasses.asdict(grid),
             "schedules": {
                 model: schedule_of(x.candidates[0]) for (_, model), x in contests.items()

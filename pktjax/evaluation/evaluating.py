@@ -26,7 +26,7 @@ from pktjax.tables import MARKS, Marks, as_cell
 Sources = Input | Sequence[Input] | Mapping[str, Input]
 
 REQUIRED = ("student", "correct", "p_correct")
-OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt", POOLED_FROM)
+OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt", "seen", POOLED_FROM)
 # Columns that `compare` writes, and that no figure needs.
 _IDLE = ("unseen", "position", "identified", "skill", "mastery_before", "mastery_after")
 _NAMES = (POOLED_FROM, "student", "model", "assignment", "fold", "problem", "row")
@@ -174,6 +174,9 @@ def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
         flags = read_flags(table, name, "is not 0 or 1 (or true or false).")
         table.refuse(flags.isna(), name, "is not 0 or 1. Remove the rows that are not scored.")
         read[name] = flags.astype("int8" if name == "correct" else "bool")
+    if "seen" in found:
+        read["seen"] = parse_numbers(table, "seen", value_text(table, "seen")).astype(float)
+        table.refuse(~read["seen"].ge(0), "seen", "is not a number of earlier attempts.")
     part = pd.DataFrame(read).assign(p_correct=_probabilities(table))
     if "row" in part:
         keys = part.filter([*_ATTEMPT, "model", "fold"])
@@ -225,7 +228,7 @@ def _probabilities(table: Table) -> pd.Series:
 
 def _joined(parts: Sequence[tuple[str, pd.DataFrame]], notes: list[str]) -> pd.DataFrame:
     unused = []
-    for column in ("assignment", "problem", "row", "first_attempt", POOLED_FROM):
+    for column in ("assignment", "problem", "row", "first_attempt", "seen", POOLED_FROM):
         lacking = [file for file, part in parts if column not in part]
         if 0 < len(lacking) < len(parts):
             if column == "assignment":

@@ -53,11 +53,14 @@ class Contest:
         by_fold = []
         for number, fitted in tuned.fitted.items():
             fold = folds[number % len(folds)]
-            by, rows = (
-                (fitted, fold.test) if on_test else (fitted.for_validation(), fold.validation)
-            )
+            by = fitted if on_test else fitted.for_validation()
+            data, rows = task.data, fold.test if on_test else fold.validation
+            if self._protocol.forecast:
+                data, rows = self._protocol.forecast.hide(data, rows)
+            if not rows.any():
+                continue
             # An ensemble is one model for all the folds that share their test rows.
-            made = task.once((id(by), rows.tobytes()), partial(predict_rows, by, task.data, rows))
+            made = task.once((id(by), rows.tobytes()), partial(predict_rows, by, data, rows))
             made = made.assign(fold=number, first_attempt=is_first)
             by_fold.append(self.switches.scored(made).sort_values("row"))
         predictions = joined(by_fold)

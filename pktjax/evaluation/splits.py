@@ -6,6 +6,7 @@ scikit-learn takes a second to import, and `predict` and BKT's `fit` draw no spl
 import dataclasses
 import os
 from datetime import datetime
+from numbers import Integral
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -14,7 +15,9 @@ import pandas as pd
 from pktjax.errors import InputError, check_seed, refusing
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
+from pktjax.features.building import Features
 from pktjax.features.planning import Fold
+from pktjax.features.segments import strictly_earlier
 from pktjax.reading import Log
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
@@ -38,6 +41,39 @@ class TooSmall(InputError):
 
 
 @dataclasses.dataclass(frozen=True)
+class Forecast:
+    """Scores first attempts at later problems from a student's first part, and nothing between."""
+
+    after: int | None = None  # so many attempts; a share would tell how many are still to come
+    assignment: str | None = None  # or, what came before the student began this one
+
+    def __post_init__(self) -> None:
+        if (self.after is None) == (self.assignment is None):
+            raise InputError("Give --forecast-after or --forecast-assignment, not both.")
+        if self.after is not None and not (isinstance(self.after, Integral) and self.after >= 0):
+            raise InputError(f"--forecast-after takes a number of attempts, not {self.after!r}.")
+
+    def hide(self, data: Features, rows: np.ndarray) -> tuple[Features, np.ndarray]:
+        """The first parts, each followed by its targets as one tie; and which of `rows` those are."""
+        table, moment = data.table, data.table["moment"].to_numpy()
+        student = pd.factorize(table["student"])[0]
+        if self.assignment is None:
+            start, end = strictly_earlier(moment, student)
+            is_past, is_wanted = end - start < (self.after or 0), np.ones(len(table), bool)
+        else:
+            is_wanted = table["assignment"].eq(self.assignment).to_numpy()
+            began = pd.Series(np.where(is_wanted, moment, np.inf)).groupby(student).transform("min")
+            is_past = moment < began.to_numpy()
+        is_first = ~table.duplicated(["student", "problem"]).to_numpy()
+        is_target = ~is_past & is_wanted & is_first & rows
+        # By name, since the order in which a student took the problems says how they went.
+        order = np.lexsort([pd.factorize(table["problem"], sort=True)[0] * is_target, is_target, student])
+        order = order[(is_past | is_target)[order]]
+        tied = table.assign(moment=np.where(is_target, moment.max() + 1, moment))
+        return data._replace(table=tied.iloc[order]), is_target[order]
+
+
+@dataclasses.dataclass(frozen=True)
 class Protocol:
     name: ProtocolName
     seeds: Seeds
@@ -45,6 +81,7 @@ class Protocol:
     split_at: str | float | datetime | None = None
     validation_only: bool = False
     validates: bool = True  # false for fixed runs
+    forecast: "Forecast | None" = None
 
     def __post_init__(self) -> None:
         if self.name not in (known := get_args(ProtocolName)):

@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError, check_seed
@@ -21,6 +22,7 @@ FIGURES = (
     "calibration_error",
 )
 POOLED_FROM = "pooled_from"  # the column with an attempt's own assignment
+_SEEN = {0: "0", 1: "1 to 4", 5: "5 to 19", 20: "20 to 99", 100: "100 or more"}
 _NAMES = ["assignment", "model"]
 _SCORES = [*_NAMES, "subset", "students", "attempts", "folds", *FIGURES]
 _PAIRS = [*_NAMES, "against", "subset", "metric", "difference", "low", "high", "p_value"]
@@ -35,6 +37,7 @@ class Statistics(NamedTuple):
     differences: pd.DataFrame  # by assignment, pair of models, subset and metric
     problems: pd.DataFrame
     calibration: pd.DataFrame
+    cold_start: pd.DataFrame  # by the number of attempts seen
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -100,7 +103,7 @@ def statistics_of(
         flaws=marks.every_flaw,
         cautions=cautions,
     )
-    tables = scored, differences, _by_problem(table), bins
+    tables = scored, differences, _by("problem", table), bins, _by_attempts_seen(table)
     return Statistics(verdict, mean, *map(marks.put_on, tables))
 
 
@@ -123,7 +126,7 @@ def _compact(predictions: pd.DataFrame) -> pd.DataFrame:
     """With names as categories. `distinct` marks a model's first prediction of each attempt."""
     types = dict.fromkeys([*_NAMES, "student", "problem"], "category")
     types |= {"fold": "category", "correct": "bool", "first_attempt": "bool", "p_correct": "float"}
-    table = predictions.filter([*types, "row"]).reset_index(drop=True)
+    table = predictions.filter([*types, "row", "seen"]).reset_index(drop=True)
     table = table.astype({name: kind for name, kind in types.items() if name in table})
     table["distinct"] = ~table.duplicated([*_NAMES, "row"])
     with_row = table.groupby(["assignment", "row"])["distinct"].transform("sum")
@@ -194,10 +197,16 @@ def _corrected(pairs: pd.DataFrame, mean: str | None) -> pd.DataFrame:
     return pairs.assign(p_holm=p_holm, significant=p_holm < ALPHA)
 
 
-def _by_problem(table: pd.DataFrame) -> pd.DataFrame:
-    if "problem" not in table:
+def _by_attempts_seen(table: pd.DataFrame) -> pd.DataFrame:
+    if "seen" in table:
+        table = table.assign(seen=pd.cut(table["seen"], [*_SEEN, np.inf], False, [*_SEEN.values()]))
+    return _by("seen", table)
+
+
+def _by(column: str, table: pd.DataFrame) -> pd.DataFrame:
+    if column not in table:
         return pd.DataFrame()
-    keys = ["assignment", "problem", "model"]
+    keys = ["assignment", column, "model"]
     means = measure(table, [*keys, "fold"]).groupby(keys)[[*METRICS, "calibration_error"]].mean()
     sizes = {"students": ("student", "nunique"), "attempts": ("correct", "size")}
     counts = table[table["distinct"]].groupby(keys).agg(**sizes, share_correct=("correct", "mean"))

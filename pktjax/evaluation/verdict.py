@@ -120,6 +120,11 @@ def _findings(scores: pd.DataFrame, gaps: pd.DataFrame, where: str, supports: st
         corrected = f"With Holm's correction for {tests} pairs, it" if tests > 1 else "It"
         rivals = listed(_rival(x, best["model"]) for _, x in unclear.iterrows())
         yield f"{corrected} cannot be told apart from {rivals}. That does not make them equal."
+        if (unclear["low"] > 0).any():
+            yield (
+                "An interval there excludes 0 because it is for one pair alone. Among "
+                f"{tests} pairs, such a gap arises by chance too often to count."
+            )
     others = gaps[~is_own & gaps["significant"]]
     wins = [
         f"{model} over {listed(others['against'][others['model'] == model])}"

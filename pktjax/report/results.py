@@ -19,7 +19,7 @@ _STUDY_TABLES = (
     *("boundaries", "calibration", "convergence", "parameters", "predictions"),
 )
 _STUDY_FIGURES = ("roc", "calibration", "sensitivity", "parameters", "convergence")
-_STATISTICS = ("scores.csv", "differences.csv", "problems.csv", "calibration.csv")
+_STATISTICS = ("scores.csv", "differences.csv", "problems.csv", "calibration.csv", "cold_start.csv")
 _REPORT = ("report.html", "metrics.tex", "differences.tex", "run.json")
 _NOT_CSV = (".parquet", ".xlsx", ".xls", ".tsv", ".json", ".zst", ".zip", ".xz", ".tar")
 
@@ -61,8 +61,9 @@ def save_evaluation(evaluation: "Evaluation", folder: Where, *, overwrite: bool 
     from pktjax.report.comparison_page import documents_of
 
     made: dict[str, Any] = documents_of(evaluation)
-    if "problem" not in evaluation.predictions:
-        made["problems.csv"] = None
+    for column, name in (("problem", "problems.csv"), ("seen", "cold_start.csv")):
+        if column not in evaluation.predictions:
+            made[name] = None
     _save(evaluation, made, evaluation_files(folder), overwrite)
 
 
