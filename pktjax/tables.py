@@ -12,6 +12,7 @@ MARKS = ("data", "flaws", "findings", "scored_on")
 
 _FORMULA = re.compile(r"[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+HEADLINE = ("assignment", "model", "auc", "auc_low", "auc_high", "log_loss", *MARKS)
 
 
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -24,6 +25,19 @@ def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def keyed(table: pd.DataFrame, /, **keys: Any) -> pd.DataFrame:
     """Puts columns of constants first, in place of any with their names."""
     return table.assign(**keys)[[*keys, *table.columns.difference(list(keys), sort=False)]]
+
+
+def without_one_assignment(table: pd.DataFrame) -> pd.DataFrame:
+    """For showing. A log that names no assignments has the one "all", which would only puzzle."""
+    has_none = "assignment" in table and table["assignment"].eq("all").all()
+    return table.drop(columns=["assignment"] * bool(has_none))
+
+
+def briefly(title: str, table: pd.DataFrame, *after: object) -> str:
+    """How a result prints at a prompt or in a notebook."""
+    shown = without_one_assignment(table).dropna(axis=1, how="all")
+    text = shown.to_string(index=False, max_rows=12, max_cols=10, float_format="{:.3f}".format)
+    return "\n".join([title, text, *map(str, after)])
 
 
 def marked(

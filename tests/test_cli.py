@@ -55,7 +55,7 @@ def test_compare_then_fit_then_predict_on_a_simulated_course(run, tmp_path):
         json.loads((tmp_path / "c/run.json").read_text()),
     )
     assert status == 0
-    assert f"{metrics['auc'][0]:.3f} ± {metrics['auc_std'][0]:.3f}" in shown
+    assert f"{metrics['auc'][0]:.3f}" in shown
     assert "[simulated data]" in shown
     assert "[6/6]" in logged
     assert record["seeds"] == {"split": 1, "folds": 7, "weights": 128}

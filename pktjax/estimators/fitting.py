@@ -26,7 +26,7 @@ from pktjax.reading import Data
 from pktjax.reading.log import TEST
 from pktjax.reading.merging import skills_in
 from pktjax.sweep import Workers, workers_on
-from pktjax.tables import joined, keyed, marked
+from pktjax.tables import briefly, joined, keyed, marked
 
 Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
 
@@ -66,6 +66,9 @@ class FittedModel(NamedTuple):
     def _table(self, name: str) -> pd.DataFrame:
         whole = table_of(self.predictors, name, "assignment")
         return marked(whole, self.run["simulated"], self.run["flaws"])
+
+    def __repr__(self) -> str:
+        return briefly(f"FittedModel {self.name}", pd.DataFrame(self.run["trainings"]))
 
 
 def table_of(fits: Mapping[Any, Fitted], name: str, key: str) -> pd.DataFrame:
@@ -151,7 +154,7 @@ def fit(
     with workers_on(cluster, memory=memory, precision=precision, progress=progress) as workers:
         progress.expect(len(chosen))
         one = partial(_fit_one, estimator.stops_early and epochs is None, seeds, workers, notes)
-        jobs = [partial(one, parts[x], chosen[x], f"{x} {variant.name}") for x in chosen]
+        jobs = [partial(one, parts[x], chosen[x], runs.label_of(x, variant.name)) for x in chosen]
         fits, trainings = zip(*runs.side_by_side(jobs, workers), strict=True)
     run = runs.record(
         log,

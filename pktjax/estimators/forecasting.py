@@ -57,7 +57,10 @@ def forecast(
     notes = runs.Notes(progress or Progress())
     log, table = open_for(fitted, data, None, allow_unseen, reading, notes)
     table = table[table["correct"].notna()].astype({"correct": np.int8})
-    questions, latest = _questions(fitted, table, problems, assignments), table.groupby("student", sort=False).tail(1)
+    questions, latest = (
+        _questions(fitted, table, problems, assignments),
+        table.groupby("student", sort=False).tail(1),
+    )
     if len(latest) * len(questions) > MOST_FORECASTS:
         raise InputError(
             f"{len(latest):,} students by {len(questions):,} problems is over the limit of "
@@ -71,7 +74,9 @@ def forecast(
             past = table[(table[runs.GROUP] == name) & runs.rows_of(table, students["student"])]
             # The questions tie, so none is evidence, and each borrows outcomes that nothing reads.
             rows = students.drop(columns=list(asked)).merge(asked, "cross")
-            both = pd.concat([past, rows.assign(moment=table["moment"].max() + 1)], ignore_index=True)
+            both = pd.concat(
+                [past, rows.assign(moment=table["moment"].max() + 1)], ignore_index=True
+            )
             both = both.take(np.argsort(pd.factorize(both["student"])[0], kind="stable"))
             built = features_for(fitted, log, both, vectors)
             made = predict_rows(fitted.predictors[str(name)], built, both.index >= len(past))

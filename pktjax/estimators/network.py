@@ -44,16 +44,15 @@ _MEMBERS_FOR_FREE = 20  # on an accelerator, these cost less than a second compi
 class Network(Estimator):
     """A network, with how it is trained.
 
-            Network(per_sequence(SAKT()), optimizer=optax.adamw, weight_decay=0.1, average=0.99)
+        Network(per_sequence(SAKT()), optax.adamw, weight_decay=0.1, average=0.99)
 
-        Args:
-            optimizer: A function from functools import partial
-    from numbers to an optax transformation, the name of one in optax, or
-                a transformation. Its arguments become hyperparameters. By default, Adam.
-            hyperparameters: The model's, the optimizer's, `dropout`, `batch_size`, `max_epochs`,
-                `patience`, `least_gain`, and `average`, the decay of a moving average of the weights.
+    Args:
+        optimizer: A function of numbers that gives an optax transformation, the name of one in
+            optax, or a transformation. Its arguments become hyperparameters. By default, Adam.
+        hyperparameters: The model's, the optimizer's, `dropout`, `batch_size`, `max_epochs`,
+            `patience`, `least_gain`, and `average`, the decay of a moving average of the weights.
 
-        A model's class may give its own defaults as `training`, and its own search as `grid`.
+    A model's class may give its own defaults as `training`, and its own search as `grid`.
     """
 
     network: Model

@@ -18,7 +18,7 @@ from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
 from pktjax.sorting import spread
-from pktjax.tables import marked
+from pktjax.tables import briefly, marked
 
 _NEARLY_ALL = 0.9
 ROWS_AT_ONCE = 2**20
@@ -27,6 +27,9 @@ ROWS_AT_ONCE = 2**20
 class Predictions(NamedTuple):
     table: pd.DataFrame  # a row for each attempt, in the input's order
     run: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return briefly(f"{len(self.table):,} predictions", self.table)
 
 
 def predict(

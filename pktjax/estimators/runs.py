@@ -78,6 +78,10 @@ def select(
     return table.assign(**{GROUP: POOLED if pool else table["assignment"]})
 
 
+def label_of(assignment: object, model: str) -> str:
+    return model if assignment == POOLED else f"{assignment} {model}"
+
+
 def side_by_side(
     jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
 ) -> list[Result]:

@@ -40,7 +40,7 @@ from pktjax.reading import Data, Log, log_of, read_log
 from pktjax.reading.log import TEST
 from pktjax.simulation import simulate_course
 from pktjax.sweep import workers_on
-from pktjax.tables import MARKS, joined, keyed, marked
+from pktjax.tables import HEADLINE, MARKS, briefly, joined, keyed, marked
 
 
 @dataclasses.dataclass
@@ -67,9 +67,13 @@ class Comparison:
         caution = "Folds that diverged are left out, which may flatter a model: {}."
         cautions = [caution.format(listed(names))] if names else []
         if forecast := self.run["settings"].get("forecast"):
-            source = f"first {forecast['after']} attempts" if forecast["assignment"] is None else f"attempts before {forecast['assignment']}"
+            source = (
+                f"first {forecast['after']} attempts"
+                if forecast["assignment"] is None
+                else f"attempts before {forecast['assignment']}"
+            )
             cautions.append(
-                f"These are forecasts of first attempts at later problems, from a student's {source}."
+                f"These forecast first attempts at new problems, from a student's {source}."
             )
         if own := self.run["unaudited"]:
             cautions.append(
@@ -77,6 +81,10 @@ class Comparison:
                 "`pktjax audit` does."
             )
         return statistics_of(self.predictions, cautions=cautions, findings=self.run["findings"])
+
+    def __repr__(self) -> str:
+        verdict = [self.statistics.verdict] if "statistics" in vars(self) else []
+        return briefly("Comparison", self.metrics.filter(HEADLINE), *verdict)
 
 
 def compare(
@@ -168,7 +176,8 @@ def compare(
         notes.say(f"The data's own split is used, with {tested:,} test students.")
     for variant in variants:
         variant.estimator.check(log)
-    table, split_of = _split_each(log, runs.select(log, assignments, pool), plan, notes)
+    table = runs.select(log, assignments, pool)
+    read, (table, split_of) = table["student"].nunique(), _split_each(log, table, plan, notes)
     needs = {need for variant in variants for need in variant.estimator.inputs}
     built = build_features(log, table, needs, features, vectors)
     notes.say(*built.notes)
@@ -181,7 +190,7 @@ def compare(
         for name, split in split_of.items():
             own = built.where(built.table[runs.GROUP] == name)
             for variant in variants:
-                label, inputs = f"{name} {variant.name}", variant.estimator.inputs
+                label, inputs = runs.label_of(name, variant.name), variant.estimator.inputs
                 task = Task(own.only(inputs), split.folds, run_seeds, workers, label)
                 contests[name, variant.name] = Contest(task, variant, grid, plan, switches)
         progress.expect(sum(contest.count_jobs() for contest in contests.values()))
@@ -212,6 +221,7 @@ def compare(
         notes,
         workers.device,
         command="compare",
+        students={"read": read, "scored": predictions["student"].nunique()},
         unaudited=[
             x.name for x in variants if not (built_in_name(x.estimator) or x.estimator.is_causal)
         ],

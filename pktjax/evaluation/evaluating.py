@@ -21,7 +21,7 @@ from pktjax.reading.outcomes import read_flags
 from pktjax.reading.source import Input, open_source
 from pktjax.reading.table import Table, as_text, on_distinct, plain, shorten
 from pktjax.sorting import sort_order
-from pktjax.tables import MARKS, Marks, as_cell
+from pktjax.tables import HEADLINE, MARKS, Marks, as_cell, briefly
 
 Sources = Input | Sequence[Input] | Mapping[str, Input]
 
@@ -39,6 +39,9 @@ class Evaluation(NamedTuple):
     predictions: pd.DataFrame  # as they were read
     sources: pd.DataFrame  # how many predictions of each model came from each file
     run: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return briefly("Evaluation", self.metrics.filter(HEADLINE), self.statistics.verdict)
 
 
 def evaluate(

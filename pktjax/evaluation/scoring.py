@@ -23,7 +23,7 @@ from pktjax.flaws import Switches
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.sweep import workers_on
-from pktjax.tables import joined, keyed, marked
+from pktjax.tables import HEADLINE, briefly, joined, keyed, marked
 
 _COLUMNS = ["row", "student", "problem", "correct", "p_correct", "unseen", "fold", "first_attempt"]
 
@@ -82,6 +82,9 @@ class CrossValidation(NamedTuple):
     parameters: pd.DataFrame  # BKT's, for each fold and skill
     run: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return briefly("CrossValidation", self.metrics.filter(HEADLINE))
+
 
 def cross_validate(
     data: Data,
@@ -115,7 +118,7 @@ def cross_validate(
             masks = [Fold(fold != k, fold < 0, fold == k) for k in range(folds)]
             if estimator.stops_early:
                 masks = [runs.with_validation(own, x.train, protocol.seeds.split) for x in masks]
-            label, seeds = f"{assignment} {name}", [protocol.seeds.weights]
+            label, seeds = runs.label_of(assignment, name), [protocol.seeds.weights]
             task = Task(built._replace(table=own), masks, seeds, workers, label)
             variant = Variant(name, estimator, frozenset(estimator.hyperparameters()))
             contest = Contest(task, variant, Grid(), protocol, Switches())

@@ -54,7 +54,7 @@ class Forecast:
             raise InputError(f"--forecast-after takes a number of attempts, not {self.after!r}.")
 
     def hide(self, data: Features, rows: np.ndarray) -> tuple[Features, np.ndarray]:
-        """The first parts, each followed by its targets as one tie; and which of `rows` those are."""
+        """Each first part, then its targets among `rows` as one tie; and a mask of the targets."""
         table, moment = data.table, data.table["moment"].to_numpy()
         student = pd.factorize(table["student"])[0]
         if self.assignment is None:
@@ -67,7 +67,9 @@ class Forecast:
         is_first = ~table.duplicated(["student", "problem"]).to_numpy()
         is_target = ~is_past & is_wanted & is_first & rows
         # By name, since the order in which a student took the problems says how they went.
-        order = np.lexsort([pd.factorize(table["problem"], sort=True)[0] * is_target, is_target, student])
+        order = np.lexsort(
+            [pd.factorize(table["problem"], sort=True)[0] * is_target, is_target, student]
+        )
         order = order[(is_past | is_target)[order]]
         tied = table.assign(moment=np.where(is_target, moment.max() + 1, moment))
         return data._replace(table=tied.iloc[order]), is_target[order]

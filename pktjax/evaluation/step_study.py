@@ -22,7 +22,7 @@ from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.sweep import Workers, workers_on
-from pktjax.tables import joined, keyed, marked
+from pktjax.tables import HEADLINE, briefly, joined, keyed, marked
 
 # What the paper fixes, and what it found.
 PAPER_MODEL = BKT(max_iterations=200, tolerance=5e-7, pseudo_counts=0.0)
@@ -68,6 +68,9 @@ class StepStudy(NamedTuple):
             flaws=self.run["flaws"],
             findings=[*self.run["findings"].values()],
         )
+
+    def __repr__(self) -> str:
+        return briefly("StepStudy", self.metrics.filter(["condition", *HEADLINE]), self.verdict)
 
 
 def steps(

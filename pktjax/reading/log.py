@@ -68,3 +68,9 @@ class Log:
     unanswered: pd.DataFrame = field(default_factory=pd.DataFrame)
     scaffolds: pd.DataFrame | None = None
     splits: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        sizes = (
+            f"{len(self.attempts):,} attempts of {self.attempts['student'].nunique():,} students"
+        )
+        return "\n".join([f"Log {self.name} ({self.layout}): {sizes}", *self.notes])

@@ -9,6 +9,7 @@ from pktjax.evaluation.statistics import by_assignment
 from pktjax.evaluation.verdict import leads
 from pktjax.report.charts import Pen, calibration_chart, learning_charts, pens_for, roc_chart
 from pktjax.report.console import remarks
+from pktjax.report.guide import guide
 from pktjax.report.page import Charts, Points, Section, Table, render
 from pktjax.report.score_tables import (
     as_latex,
@@ -52,6 +53,7 @@ def documents_of(
         "scores": statistics.scores,
         "leads": leads(statistics.differences),
         "problems": _NONE if statistics.problems.empty else statistics.problems,
+        "cold_start": _NONE if statistics.cold_start.empty else statistics.cold_start,
         "bins": statistics.calibration,
         "predictions": by_assignment(result.predictions).filter(
             ["assignment", "model", "fold", "correct", "p_correct"]
@@ -62,11 +64,14 @@ def documents_of(
     rows = {kind: x.groupby("assignment").indices for kind, x in tables.items()}
     names = list(result.metrics["assignment"].unique())
 
-    sections, scores, gaps = [], {}, {}
+    sections, scores, gaps = [guide(statistics, run)], {}, {}
     for name in filter(None, [statistics.mean, *names]):
         own = {kind: x.iloc[rows[kind].get(name, [])] for kind, x in tables.items()}
         is_mean = name == statistics.mean
-        title = "Mean over the assignments" if is_mean else f"Assignment {name}"
+        whole = "All assignments together" if len(names) > 1 else "Results"
+        title = {statistics.mean: "Mean over the assignments", "all": whole}.get(
+            name, f"Assignment {name}"
+        )
         parts: list[Any] = ["No model made a prediction."]
         if len(own["scores"]):
             scores[title], gaps[title], *others = _tables(own["scores"], own["leads"], pens, run)
@@ -77,9 +82,15 @@ def documents_of(
             parts += [_overview(statistics.headline)] if is_mean else _details(own, pens)
         if len(own["trainings"]):
             parts.append(Section("The grid", [_grid(own["trainings"])], folded=True))
-        sections.append(Section(title, parts, folded=not is_mean and len(names) > _MOST_OPEN))
+        sections.append(
+            Section(
+                title,
+                parts,
+                folded=name not in (statistics.mean, "all") and len(names) > _MOST_OPEN,
+            )
+        )
 
-    sections.append(Section("How to read this", [Points(_METHOD)]))
+    sections.append(Section("Method", [Points(_METHOD)]))
     marks = remarks(run), statistics.verdict.cautions
     return {
         "report.html": render(f"pktjax {run['command']}", statistics.verdict, sections, run),
@@ -102,7 +113,10 @@ def _tables(
         "students. Figures are means over the folds' models, and intervals are over students."
     )
     yield (main := scores_table(every, pens, caption))
-    caption = "Paired over students. Holm's correction is for every pair in {}."
+    caption = (
+        "Paired over students. Holm's correction is for every pair in {}. An interval is for one "
+        "pair alone, so it can exclude 0 where the models are not told apart."
+    )
     is_mean = every["folds"].isna().all()
     family = "this table" if is_mean else "every single assignment"
     yield differences_table(gaps, main.cells["Model"], caption.format(family))
@@ -119,6 +133,11 @@ def _details(own: Mapping[str, pd.DataFrame], pens: Mapping[str, Pen]) -> list[A
     if len(own["curves"]):
         charts += learning_charts(own["trainings"], own["curves"], pens)
     parts: list[Any] = [Charts(charts, {model: pens[model] for model in attempts.index})]
+    if len(own["cold_start"]):
+        caption = "AUC by how many of the student's attempts the model had seen."
+        parts.append(
+            Section("Cold start", [Table(_aucs_by(own["cold_start"], "seen"), caption)], True)
+        )
     if len(own["problems"]):
         parts.append(Section("By problem", [_problems(own["problems"], attempts.index)], True))
     return parts

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pktjax.report.wording import figure, p_value, span
+from pktjax.tables import without_one_assignment
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
@@ -25,6 +26,7 @@ def printable(text: str) -> str:
 
 
 def show_table(title: str, table: pd.DataFrame) -> None:
+    table = without_one_assignment(table)
     columns = (
         Column(Text(str(name).replace("_", " ")), justify="right" if x.kind in "iuf" else "left")
         for name, x in table.dtypes.items()
@@ -39,32 +41,34 @@ def show_table(title: str, table: pd.DataFrame) -> None:
 
 def show_comparison(comparison: "Comparison") -> None:
     metrics, run = comparison.metrics, comparison.run
-    auc = [f"{x:.3f} ± {s:.3f}" for x, s in zip(metrics["auc"], metrics["auc_std"], strict=True)]
+    settings = run["settings"]
     table = metrics.assign(
-        test_auc=pd.Series(auc).mask(metrics["auc"].isna(), "undefined"),
+        auc=figure(metrics["auc"]).fillna("undefined"),
         **{"95% interval": span(metrics, "auc_low", "auc_high")} if "auc_low" in metrics else {},
         best_epoch=metrics["best_epoch"].map("{:.0f}".format, na_action="ignore"),
     )
-    names = ["assignment", "model", "test_auc", "95% interval", "log_loss"]
-    names += ["validation_auc", "learning_rate", *run["settings"]["grid"]["settings"], "best_epoch"]
-    title = "AUC on the test students: mean ± standard deviation over the folds' models"
-    if runs := run["settings"]["grid"]["runs"]:
-        names.remove("validation_auc")
+    names = ["assignment", "model", "auc", "95% interval", "log_loss"]
+    names += ["validation_auc", "learning_rate", *settings["grid"]["settings"], "best_epoch"]
+    title = {
+        "holdout": "AUC on the test students",
+        "all-students": "AUC on all students, each by a model that never met them",
+        "time": f"AUC on the attempts from {settings['split_at']} on",
+    }[settings["protocol"]]
+    if runs := settings["grid"]["runs"]:
         names.remove("best_epoch")
-        title = f"AUC on the test students: mean ± standard deviation over {runs} runs"
-    if run["settings"]["protocol"] == "all-students":
-        title = "AUC on all students: mean ± standard deviation over the folds that left them out"
-    if run["settings"]["protocol"] == "time" and not runs:
-        title = f"AUC on the attempts from {run['settings']['split_at']} on"
-        table["test_auc"] = figure(metrics["auc"]).fillna("undefined")
-    if run["settings"]["validation_only"]:
-        names.remove("test_auc")
+        title += f", as a mean over {runs} runs"
+    if settings["validation_only"]:
+        names.remove("auc")
         title = (
             "AUC on the validation students, who also chose the settings; no test student was read"
         )
     table = table[[name for name in [*names, "flaws"] if name in table]].dropna(axis=1, how="all")
     show_table(title + remarks(run), table)
-    show_verdict(comparison.statistics.verdict, run)
+    from pktjax.report.guide import which_to_use, who_was_scored
+
+    statistics = comparison.statistics
+    advice = *who_was_scored(statistics, run), *which_to_use(statistics, run)
+    show_verdict(statistics.verdict, run, *advice)
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
@@ -81,9 +85,9 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     show_verdict(evaluation.statistics.verdict, run)
 
 
-def show_verdict(verdict: "Verdict", run: dict[str, Any]) -> None:
+def show_verdict(verdict: "Verdict", run: dict[str, Any], *advice: str) -> None:
     print(f"\nVerdict{printable(remarks(run))}")
-    for sentence in (*verdict.cautions, *verdict.findings):
+    for sentence in (*verdict.cautions, *verdict.findings, *advice):
         print("-", "\n  ".join(textwrap.wrap(printable(sentence), 98, break_on_hyphens=False)))
 
 

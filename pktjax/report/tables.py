@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 import pandas as pd
 
 from pktjax.report.console import printable
+from pktjax.report.fonts import code_points, family_with
 
 # Markup, and what makes a bare address a link.
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.")
@@ -28,6 +29,10 @@ _LATEX = str.maketrans(
         "\N{GREEK CAPITAL LETTER DELTA}": r"$\Delta$",
         "\N{MINUS SIGN}": "$-$",
     }
+)
+# All but the characters that LaTeX's default fonts have.
+_OTHER_SCRIPT = re.compile(
+    r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ-ăĆ-ďĚ-ģŁ-ňŌ-ťŨ-űŴ-ž\u2013\u2014\u2018\u2019“”…]+"
 )
 _LIGATURE = re.compile(r"([-',])(?=\1)")
 
@@ -89,4 +94,13 @@ def _as_block(text: str) -> str:
 
 
 def _as_latex(text: str) -> str:
-    return _LIGATURE.sub(r"\1{}", printable(text).translate(_LATEX))
+    escaped = _LIGATURE.sub(r"\1{}", printable(text).translate(_LATEX))
+    return _OTHER_SCRIPT.sub(_in_its_own_font, escaped)
+
+
+def _in_its_own_font(match: re.Match[str]) -> str:
+    """XeLaTeX and LuaLaTeX use an installed font. pdfLaTeX has none, so shows code points."""
+    spelled = code_points(match[0]).translate(_LATEX)
+    if not re.fullmatch(r"[\w -]+", family := family_with(frozenset(match[0])) or ""):
+        return spelled
+    return rf'{{\ifdefined\Umathcode\font\own="{family}" at 1em \own {match[0]}\else {spelled}\fi}}'

@@ -17,6 +17,7 @@ from pktjax.reading import Data, log_of
 from pktjax.reading.merging import skills_in
 from pktjax.report.charts import pens_for
 from pktjax.report.console import remarks
+from pktjax.report.fonts import draw_any_script
 from pktjax.report.wording import LITERAL, label
 from pktjax.tables import marked
 
@@ -126,7 +127,7 @@ def plot_mastery(
     flaws = [*table.get("flaws", pd.Series()).unique()]
     figure.suptitle(title + remarks({"simulated": "data" in table, "flaws": flaws}), **LITERAL)
     _explain(figure, table, colours)
-    return figure
+    return draw_any_script(figure)
 
 
 def _table_of(predictions: Predicted) -> pd.DataFrame:

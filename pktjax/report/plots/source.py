@@ -19,6 +19,7 @@ from matplotlib.ticker import PercentFormatter
 from pktjax.estimators.fitting import FittedModel
 from pktjax.reading import Data
 from pktjax.report.console import remarks
+from pktjax.report.fonts import draw_any_script
 from pktjax.report.plots.attention import attend
 from pktjax.report.wording import LITERAL, label
 
@@ -71,7 +72,7 @@ def plot_attention(
     figure.colorbar(shades, bar, orientation="horizontal", format=PercentFormatter(1))
     bar.tick_params(labelsize=8)
     bar.set_xlabel("Share of attention. Grey text ends no path that the model read.", fontsize=9)
-    return figure
+    return draw_any_script(figure)
 
 
 def _tokens(paths: pd.DataFrame) -> pd.DataFrame:
