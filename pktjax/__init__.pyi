@@ -17,6 +17,7 @@ from .estimators.grid import Grid as Grid
 from .estimators.interface import Estimator as Estimator
 from .estimators.interface import Fitted as Fitted
 from .estimators.live import Live as Live
+from .estimators.mastery import mastery as mastery
 from .estimators.network import Network as Network
 from .estimators.predicting import predict as predict
 from .estimators.runs import Seeds as Seeds
@@ -42,6 +43,7 @@ from .report.plots import plot_attention as plot_attention
 from .report.plots import plot_mastery as plot_mastery
 from .report.results import save_comparison as save_comparison
 from .report.results import save_evaluation as save_evaluation
+from .report.results import save_mastery as save_mastery
 from .report.results import save_predictions as save_predictions
 from .report.results import save_study as save_study
 from .simulation import simulate_course as simulate_course

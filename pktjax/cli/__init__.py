@@ -9,11 +9,24 @@ import gc
 from pktjax.cli.audit import audit
 from pktjax.cli.commands import demo, evaluate, fit, forecast, inspect, predict, steps
 from pktjax.cli.compare import compare
+from pktjax.cli.mastery import mastery
 from pktjax.cli.startup import new_app, run_app
 from pktjax.cli.vectors import vectors
 
 app = new_app(help="Causal knowledge tracing in JAX.", no_args_is_help=True)
-for command in (demo, inspect, compare, fit, predict, forecast, evaluate, steps, vectors, audit):
+for command in (
+    demo,
+    inspect,
+    compare,
+    fit,
+    predict,
+    forecast,
+    mastery,
+    evaluate,
+    steps,
+    vectors,
+    audit,
+):
     app.command()(command)
 
 

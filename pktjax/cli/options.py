@@ -24,6 +24,9 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A table, a folder or a zip
 Assignments = Annotated[
     list[str] | None, Option("--assignment", help="Use only this assignment. Repeatable.")
 ]
+Skills = Annotated[
+    list[str] | None, Option("--skill", help="Use only this skill, by its whole name. Repeatable.")
+]
 Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that pktjax wrote.")]
 Cluster = Annotated[
@@ -120,6 +123,7 @@ class Reading:
 @dataclasses.dataclass
 class Training:
     assignment: Assignments = None
+    skill: Skills = None
     pool: Annotated[bool, _training("--pool", help="Treat all assignments as one.")] = False
     context: Annotated[
         int | None, _training(help="The most earlier attempts that a prediction reads.")
@@ -169,6 +173,7 @@ class Training:
         )
         return {
             "assignments": self.assignment,
+            "skills": self.skill,
             "pool": self.pool,
             "seeds": pktjax.Seeds(self.split_seed, self.fold_seed, weight_seed),
             "features": pktjax.FeatureSettings(

@@ -82,6 +82,7 @@ def fit(
     model: AnyModel = "dkt",
     *,
     assignments: str | Sequence[str] | None = None,
+    skills: str | Sequence[str] | None = None,
     pool: bool = False,
     epochs: int | None = None,
     forget: bool = False,
@@ -104,6 +105,7 @@ def fit(
     Every student of `data` bears on the result, so it can be scored fairly only on others.
 
     Args:
+        skills: Only attempts with these skills are read, now and whenever the model is used.
         forget: For BKT, the same as "bkt+forget".
         start: For BKT, an earlier fit. EM starts from it, for the skills that it has.
         epochs: Trains exactly this many epochs, on every student, with no early stop.
@@ -132,7 +134,7 @@ def fit(
     compared = next(iter(winners.values()), {})
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
     estimator.check(log)
-    table = runs.select(log, assignments, pool)
+    table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     if log.splits is not None:
         tested = log.splits["student"][log.splits["split"] == TEST]
         table = table[~runs.rows_of(table, tested)]
@@ -166,6 +168,7 @@ def fit(
         settings={
             "model": variant.name,
             "pool": pool,
+            "skills": None if skills is None else np.ravel(skills).tolist(),
             "epochs": epochs,
             "start": start and start.name,
             "precision": precision,

@@ -68,7 +68,7 @@ def predict(
         predictor, own = fitted.predictors[str(name)], built._replace(table=built.table.iloc[rows])
         parts += _predict_unanswered(predictor, own, answered[rows])
         if len((own := own.where(answered[rows])).table):
-            trained = _trained_on(fitted, str(name), log, own.table)
+            trained = trained_on(fitted, str(name), log, own.table)
             marks = (
                 {"scored_on": pd.Series("training", own.table.index).where(trained)}
                 if trained.any()
@@ -114,6 +114,12 @@ def open_for(
         )
     if not log.has_skills and fitted.skills_of:
         table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
+    if (skills := fitted.run.get("settings", {}).get("skills")) is not None:
+        kept = runs.with_skills(log, table, skills, needs_all=False)
+        notes.say(
+            f"The model was fitted on chosen skills. {len(kept):,} of {len(table):,} rows have one."
+        )
+        table = kept
     if not allow_unseen:
         _refuse_strangers(fitted, log, table)
     return log, table
@@ -161,7 +167,7 @@ def _refuse_strangers(fitted: FittedModel, log: Log, table: pd.DataFrame) -> Non
         )
 
 
-def _trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFrame) -> np.ndarray:
+def trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFrame) -> np.ndarray:
     if assignment in fitted.digests:
         return was_trained_on(fitted.digests[assignment], table)
     ours, theirs = ({x["sha256"] for x in inputs} for inputs in (log.inputs, fitted.run["inputs"]))

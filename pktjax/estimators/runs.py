@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError, check_seed
+from pktjax.estimators.attempt import name_of
 from pktjax.features.planning import Fold
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of
+from pktjax.reading.merging import SKILL_SEPARATOR, skills_in
 from pktjax.sweep import Workers
 from pktjax.sweep.workers import hardware
 
@@ -80,6 +82,27 @@ def select(
 
 def label_of(assignment: object, model: str) -> str:
     return model if assignment == POOLED else f"{assignment} {model}"
+
+
+def with_skills(
+    log: Log, table: pd.DataFrame, skills: str | Sequence[str] | None, needs_all: bool = True
+) -> pd.DataFrame:
+    """The attempts that have any of the named skills, with those skills alone."""
+    if skills is None:
+        return table
+    wanted = {name_of(x) for x in np.ravel(skills).tolist()}
+    cells = {x: skills_in(x) for x in table["skill"].unique()}
+    found = {x for own in cells.values() for x in own}
+    if not wanted:
+        raise InputError("The list of skills is empty. Give None for all of them.")
+    if (missing := wanted - found) and (needs_all or missing == wanted):
+        raise InputError(
+            f"{log.name}: has no skill {min(missing)!r}. --skill takes whole names, not patterns. "
+            f"It has {', '.join(sorted(found)[:20])}."
+        )
+    kept = {x: SKILL_SEPARATOR.join(y for y in own if y in wanted) for x, own in cells.items()}
+    table = table.assign(skill=table["skill"].map(kept).astype(table["skill"].dtype))
+    return table[table["skill"] != ""]
 
 
 def side_by_side(

@@ -92,6 +92,7 @@ def compare(
     models: AnyModel | Sequence[AnyModel] | Mapping[str, AnyModel] | None = None,
     *,
     assignments: str | Sequence[str] | None = None,
+    skills: str | Sequence[str] | None = None,
     pool: bool = False,
     protocol: ProtocolName = "holdout",
     split_at: str | float | datetime | None = None,
@@ -122,6 +123,7 @@ def compare(
         data: A path, a DataFrame, or a `Log` from `read_log`.
         models: Names such as "code-dkt+w0", or model objects, or a dictionary of them by name.
             By default "best-lr" and "dkt", and "code-dkt" where the log has code.
+        skills: Only attempts with these skills are read. Names are text, never patterns.
         pool: Treats the assignments as one, so that histories run across them.
         protocol: "holdout" tests on a fifth of the students. "all-students" tests each student
             once. "time" trains on what came before `split_at`, and tests on the rest.
@@ -176,7 +178,7 @@ def compare(
         notes.say(f"The data's own split is used, with {tested:,} test students.")
     for variant in variants:
         variant.estimator.check(log)
-    table = runs.select(log, assignments, pool)
+    table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     read, (table, split_of) = table["student"].nunique(), _split_each(log, table, plan, notes)
     needs = {need for variant in variants for need in variant.estimator.inputs}
     built = build_features(log, table, needs, features, vectors)
@@ -229,6 +231,7 @@ def compare(
         settings={
             "models": [variant.name for variant in variants],
             "assignments": list(split_of),
+            "skills": None if skills is None else np.ravel(skills).tolist(),
             "pool": pool,
             "protocol": protocol,
             "split_at": None if split_at is None else str(split_at),

@@ -93,6 +93,7 @@ def cross_validate(
     folds: int = 5,
     seed: int = 42,
     assignments: str | Sequence[str] | None = None,
+    skills: str | Sequence[str] | None = None,
     pool: bool = False,
     features: FeatureSettings | None = None,
     vectors: Vectors | None = None,
@@ -108,7 +109,7 @@ def cross_validate(
     notes = runs.Notes(progress := progress or Progress())
     log = runs.open_log(data, notes)
     estimator.check(log)
-    table = runs.select(log, assignments, pool)
+    table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     built = build_features(log, table, estimator.inputs, features or FeatureSettings(), vectors)
     protocol = Protocol("all-students", runs.Seeds())
     predicted, parameters = [], []
@@ -132,6 +133,7 @@ def cross_validate(
     for kind, keys in (("metrics", ["assignment"]), ("skill_metrics", ["assignment", "skill"])):
         tables[kind] = measure(predictions, keys).sort_values(keys, ignore_index=True)
     settings = {"model": estimator.hyperparameters(), "folds": folds, "pool": pool}
+    settings["skills"] = None if skills is None else np.ravel(skills).tolist()
     entries = {"command": "cross_validate", "seeds": {"folds": seed}, "settings": settings}
     run = runs.record(log, estimator.flaws, notes, workers.device, **entries)
     marks = log.simulated, run["flaws"], log.findings

@@ -38,6 +38,12 @@ class Picture(NamedTuple):
     width: int  # in the page's pixels
 
 
+class HeatMap(NamedTuple):
+    columns: Sequence[str]
+    # Each row's name, and for each cell a percentage, whether it is marked, and a tip; or None.
+    rows: Sequence[tuple[str, Sequence[tuple[int, bool, str] | None]]]
+
+
 class Points(NamedTuple):
     sentences: Sequence[str]
 
@@ -49,7 +55,11 @@ class Section(NamedTuple):
 
 
 def render(
-    title: str, verdict: "Verdict", sections: Iterable[Section], run: Mapping[str, Any]
+    title: str,
+    verdict: "Verdict",
+    sections: Iterable[Section],
+    run: Mapping[str, Any],
+    heading: str = "Verdict",
 ) -> bytes:
     """The verdict, the sections, and then the run's notes and settings."""
     environment = jinja2.Environment(
@@ -66,7 +76,7 @@ def render(
     ending = [Section("Notes", [Points(run["notes"])], len(run["notes"]) > 12)] * bool(run["notes"])
     ending.append(Section("Settings", [Table(recorded, names=2)], folded=True))
     page = environment.get_template("page.html").render(
-        title=title, verdict=verdict, sections=[*sections, *ending], run=run
+        title=title, heading=heading, verdict=verdict, sections=[*sections, *ending], run=run
     )
     return page.encode(errors="backslashreplace")  # a file's name need not be valid Unicode
 

@@ -8,6 +8,7 @@ from pktjax.errors import InputError
 from pktjax.writing.files import Where, files_in, write_files
 
 if TYPE_CHECKING:
+    from pktjax.estimators.mastery import Mastery
     from pktjax.estimators.predicting import Predictions
     from pktjax.evaluation.comparing import Comparison
     from pktjax.evaluation.evaluating import Evaluation
@@ -44,6 +45,17 @@ def prediction_files(file: Where) -> list[Path]:
             f"{path}: predictions are written as CSV. End the name in .csv or .csv.gz."
         )
     return [path, path.parent / f"{path.name.partition('.csv')[0]}.run.json"]
+
+
+def mastery_files(file: Where) -> list[Path]:
+    table, record = prediction_files(file)
+    stem, others = (
+        record.name.removesuffix("run.json"),
+        ("html", "skills.csv", "class_parameters.csv"),
+    )
+    if table.suffix.lower() in (".html", ".htm"):
+        raise InputError(f"{table}: --out names the table, FILE.csv. The page is put beside it.")
+    return [table, *(record.with_name(stem + x) for x in others), record]
 
 
 def save_comparison(comparison: "Comparison", folder: Where, *, overwrite: bool = False) -> None:
@@ -83,6 +95,15 @@ def _save(result: Any, made: Mapping[str, Any], paths: Collection[Path], overwri
         return getattr(result if hasattr(result, path.stem) else result.statistics, path.stem)
 
     write_files({path: content(path) for path in paths}, overwrite, result.run)
+
+
+def save_mastery(mastery: "Mastery", file: Where, *, overwrite: bool = False) -> None:
+    """Writes FILE.csv and the page FILE.html, which both name students, with the other tables."""
+    from pktjax.report.mastery_page import page_of
+
+    table, skills, classes, run = mastery
+    contents = table, page_of(mastery), skills, classes if len(classes) else None, run
+    write_files(dict(zip(mastery_files(file), contents, strict=True)), overwrite, run)
 
 
 def save_predictions(predictions: "Predictions", file: Where, *, overwrite: bool = False) -> None:

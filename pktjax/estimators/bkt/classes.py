@@ -75,8 +75,7 @@ def classes_of(
 
     prior = learn = guess = None
     if model.prior_by == FIRST_ANSWER:
-        earlier = np.roll(answers.correct, 1).astype(np.intp)
-        prior = Labels(np.where(answers.position == 0, 2, earlier), FIRST_ANSWERS)
+        prior = by_first_answer(answers)
     elif model.prior_by:
         groups = _constant_for_each("student", table, "prior_by", model.prior_by)
         prior = labels(table["student"].map(groups))
@@ -106,6 +105,12 @@ def _in_pairs(labels: Labels, answers: Answers) -> Labels:
 def starts_afresh(model: BKT, answers: Answers) -> np.ndarray:
     """[N] True where mastery is a prior. A first answer can choose only the second's."""
     return answers.position <= (model.prior_by == FIRST_ANSWER)
+
+
+def by_first_answer(answers: Answers) -> Labels:
+    """Each answer's prior: one for all first answers, and then the one that the first chose."""
+    earlier = np.roll(answers.correct, 1).astype(np.intp)
+    return Labels(np.where(answers.position == 0, 2, earlier), FIRST_ANSWERS)
 
 
 def chosen_by_first(answers: Answers) -> Labels:

@@ -1,6 +1,6 @@
 """From a table of attempts to a fitted BKT for each fold, and how far each can be trusted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +76,11 @@ class SkillModel(NamedTuple):
         levels: Any = [skills, labels.names], [skill, labels.codes]
         found = known.get_indexer(pd.MultiIndex(*levels))
         return np.where(found >= 0, np.append(own, 0)[found], place), found >= 0
+
+    def locate(self, answers: Answers, classes: Classes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`places` of each of the five parameters in turn, for each answer."""
+        for name, family in zip(BKTParams._fields, PLACES[0], strict=True):
+            yield self.places(name, answers.skills, answers.skill, classes[family])
 
     def matrix_places(self, skills: pd.Index, classes: Classes, matrices: Matrices) -> np.ndarray:
         """[matrices, 2] `places` for a forest. The half that a prior's matrix lacks gets 0."""

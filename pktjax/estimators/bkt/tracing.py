@@ -12,11 +12,12 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from pktjax.bkt import BKTParams, chance_correct, forward, initial_log_odds, update
-from pktjax.bkt.settings import FIRST_ANSWER, PLACES
+from pktjax.bkt.settings import FIRST_ANSWER
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.bkt.batch import on_host
 from pktjax.estimators.bkt.classes import (
     FIRST_ANSWERS,
+    Classes,
     chosen_by_first,
     classes_of,
     pair_name,
@@ -38,6 +39,7 @@ class Trace(NamedTuple):
     """[N] each, for each skill of each attempt."""
 
     answers: Answers
+    classes: Classes
     params: BKTParams
     unseen: np.ndarray  # a parameter is a fallback
     p_correct: np.ndarray  # from strictly earlier attempts
@@ -75,17 +77,16 @@ def trace(fitted: SkillModel, table: pd.DataFrame, history: np.ndarray | None = 
     answers = answers_of(table, pd.factorize(table["student"])[0] if history is None else history)
     classes = classes_of(model, table, answers, fitted.problem_classes)
     afresh = starts_afresh(model, answers)
-    values, found, every = {}, {}, fitted.values
-    for name, family in zip(BKTParams._fields, PLACES[0], strict=True):
-        place, found[name] = fitted.places(name, answers.skills, answers.skill, classes[family])
-        values[name] = every[place]
-    params, unseen = BKTParams(**values), ~found["guess"] | (~found["prior"] & afresh)
+    every = fitted.values
+    located = ((every[place], found) for place, found in fitted.locate(answers, classes))
+    params, found = (BKTParams(*x) for x in zip(*located, strict=True))
+    unseen = ~found.guess | (~found.prior & afresh)
 
     p_correct, before, after = _follow(answers, params, afresh, tie_starts(answers, table))
     if model.prior_by == FIRST_ANSWER:
         chosen, _ = fitted.places("prior", answers.skills, answers.skill, chosen_by_first(answers))
         after = np.where(answers.position == 0, logit(every[chosen]), after)
-    return Trace(answers, params, unseen, p_correct, before, after)
+    return Trace(answers, classes, params, unseen, p_correct, before, after)
 
 
 def _follow(

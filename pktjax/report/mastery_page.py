@@ -1,0 +1,177 @@
+"""The page of a class: who is stuck, the hardest skills, and a map of students by skills."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pktjax.bkt import BKTParams
+from pktjax.estimators.bkt.standing import STUCK_AFTER
+from pktjax.evaluation.verdict import Verdict
+from pktjax.report.charts import Axis, Bars
+from pktjax.report.page import HeatMap, Points, Section, Table, render
+from pktjax.report.wording import figure, label, span, with_span
+
+if TYPE_CHECKING:
+    from pktjax.estimators.mastery import Mastery
+
+NAMES_STUDENTS = "This page names students. Share it only with those who may see their marks."
+_SHOWN, _MOST_ROWS = 12, 1000  # of a table: at first, and in all
+_MOST_SKILLS, _MOST_STUDENTS, _STUDENTS_AT_ONCE = 50, 5000, 100  # of the map
+_MOST_TIPS = 20_000
+_BANDS = 20
+_FEWEST_STUDENTS = 5  # to call a skill hard
+_METHOD = (
+    "Mastery is the probability that a student knows a skill after their last attempt at it, by "
+    "Bayesian knowledge tracing (BKT). It is a model's reading of right and wrong answers, and no "
+    "mark. Use it to decide whom to ask.",
+    "An interval says how far a figure would move had the model been fitted to other students. It "
+    "takes BKT to be the right model.",
+    "A * marks a skill whose training answers do not settle the model, so its figures are rough.",
+)
+
+
+def page_of(result: "Mastery") -> bytes:
+    skills, pairs = result.skills, result.table
+    keys = ["assignment", "skill"]
+    names = skills["skill"].mask(
+        skills["skill"].duplicated(keep=False), lambda x: skills["assignment"] + ": " + x
+    )
+    skills = skills.assign(name=names + np.where(skills["identified"], "", "*"))
+    column = pd.MultiIndex.from_frame(skills[keys]).get_indexer(
+        pd.MultiIndex.from_frame(pairs[keys])
+    )
+    pairs = pairs.assign(column=column, name=skills["name"].array[column])
+    is_rare = skills["students"] < min(_FEWEST_STUDENTS, skills["students"].max())
+    ranked = pd.concat([skills[~is_rare], skills[is_rare]])
+
+    sections = [
+        Section("Who is stuck", _stuck(pairs[pairs["stuck"]])),
+        Section("The hardest skills", _hardest(ranked, is_rare.any())),
+        Section("Students by skills", _maps(pairs, skills)),
+        Section("How to read this page", [Points(_METHOD)]),
+        Section("The model's parameters", [_parameters(ranked[:_MOST_ROWS])], folded=True),
+    ]
+    summary = Verdict([NAMES_STUDENTS], _findings(pairs, skills[~is_rare], len(skills)))
+    return render("The class as it stands", summary, sections, result.run, heading="In short")
+
+
+def _findings(pairs: pd.DataFrame, hardest: pd.DataFrame, skills: int) -> list[str]:
+    students, stuck = pairs["student"].nunique(), pairs["student"][pairs["stuck"]].nunique()
+    lowest = (f"{label(x['name'])} ({x['mastery']:.0%})" for _, x in hardest[:3].iterrows())
+    return [
+        f"Students: {students:,}. Skills that they tried: {skills:,}.",
+        f"Stuck on at least one skill: {stuck:,} of the students ({stuck / students:.0%}).",
+        f"The lowest mean mastery is on {', '.join(lowest)}.",
+    ]
+
+
+def _stuck(pairs: pd.DataFrame) -> list[Any]:
+    rule = f"the last {STUCK_AFTER} or more answers on a skill are wrong, and mastery is below 50%"
+    if pairs.empty:
+        return [f"Nobody. Stuck means that {rule}."]
+    worst = pairs.sort_values("wrong_in_a_row", ascending=False, kind="stable")
+    counts = worst.groupby("student", sort=False).size().sort_values(ascending=False, kind="stable")
+    worst = worst[worst["student"].isin(counts.index[:_MOST_ROWS])].groupby("student").head(5)
+    each = worst["name"].map(label) + " (" + worst["wrong_in_a_row"].astype("str") + ")"
+    listed = each.groupby(worst["student"]).agg(", ".join).reindex(counts.index)
+    cells = {
+        "Student": counts.index,
+        "Stuck on (wrong answers in a row)": listed + np.where(counts > 5, ", …", ""),
+        "Skills": counts,
+    }
+    table = Table(pd.DataFrame(cells), f"Stuck means that {rule}.", names=2)
+    return _folded_after_some(table, "students")
+
+
+def _hardest(skills: pd.DataFrame, any_rare: bool) -> list[Any]:
+    cells = {
+        "Skill": skills["name"],
+        "Mean mastery": figure(skills["mastery"], ".0%"),
+        "95% interval": span(skills, "mastery_low", "mastery_high", ".0%"),
+        "Students": figure(skills["students"], ","),
+        "Right at first try": figure(skills["right_at_first"], ".0%"),
+        "Ever right": figure(skills["ever_right"], ".0%"),
+        "Stuck": figure(skills["stuck"], ","),
+    }
+    ends = skills[["mastery", "mastery_low", "mastery_high"]].to_numpy()
+    bars = Bars(Axis("", 0, 100, range(0, 101, 25)), [(*x, "#0072B2") for x in ends])
+    caption = "Each figure is over the students who tried the skill."
+    caption += f" Skills that fewer than {_FEWEST_STUDENTS} tried come last." * int(any_rare)
+    table = Table(pd.DataFrame(cells), caption, bars=bars, bars_after=3)
+    return _folded_after_some(table, "skills")
+
+
+def _folded_after_some(table: Table, what: str) -> list[Any]:
+    def part(rows: slice, caption: str) -> Table:
+        bars = table.bars and table.bars._replace(rows=table.bars.rows[rows])
+        return table._replace(cells=table.cells.iloc[rows], caption=caption, bars=bars)
+
+    if (count := len(table.cells)) <= _SHOWN:
+        return [table]
+    cut = f"Only the first {_MOST_ROWS:,} are here. The CSV files have all." * (count > _MOST_ROWS)
+    rest = [part(slice(_SHOWN, _MOST_ROWS), cut)]
+    return [
+        part(slice(_SHOWN), table.caption),
+        Section(f"More {what}: {count - _SHOWN:,}", rest, True),
+    ]
+
+
+def _maps(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[Any]:
+    """A large class gets a row for each band of students, and then its names in folded parts."""
+    ranking = pairs.groupby("student")["mastery"].mean().sort_values(kind="stable").index
+    columns = skills.nlargest(_MOST_SKILLS, "students").sort_index()["name"]
+    pairs = pairs.assign(rank=ranking.get_indexer(pd.Index(pairs["student"])))
+    pairs = pairs[pairs["column"].isin(columns.index)]
+    text = "Mastery in percent. The hardest skills are left, and the lowest students at the top."
+    if len(columns) < len(skills):
+        text += f" Only the {len(columns)} skills that most students tried are shown."
+    if len(pairs) <= _MOST_TIPS:
+        text += " Point at a student's cell for its interval."
+        tips = span(pairs, "mastery_low", "mastery_high", ".0%") + "; attempts: "
+        pairs = pairs.assign(tip=tips + pairs["attempts"].astype("str"))
+
+    def of_students(first: int) -> HeatMap:
+        names = ranking[first : first + _STUDENTS_AT_ONCE]
+        own = pairs[pairs["rank"].between(first, first + len(names) - 1)]
+        return _heat_map(own.assign(row=own["rank"] - first), names, columns)
+
+    if len(ranking) <= _STUDENTS_AT_ONCE:
+        return [text, of_students(0)]
+    bands = pairs.assign(row=pairs["rank"] * _BANDS // len(ranking))
+    means = bands.groupby(["row", "column"], as_index=False)["mastery"].mean()
+    ends = -(-np.arange(_BANDS + 1) * len(ranking) // _BANDS)
+    names = pd.Index([f"Students {x + 1:,} to {y:,}" for x, y in pairwise(ends)])
+    parts: list[Any] = []
+    for first in range(0, min(len(ranking), _MOST_STUDENTS), _STUDENTS_AT_ONCE):
+        title = f"Students {first + 1:,} to {min(first + _STUDENTS_AT_ONCE, len(ranking)):,}"
+        parts.append(Section(title, [of_students(first)], folded=True))
+    if len(ranking) > _MOST_STUDENTS:
+        parts.append(f"Only the lowest {_MOST_STUDENTS:,} are here. The CSV file has all.")
+    return [
+        f"{text} Each row here is the mean of a twentieth of the class.",
+        _heat_map(means.assign(stuck=False), names, columns),
+        Section("Every student by name, from the lowest", parts, folded=len(parts) > 5),
+    ]
+
+
+def _heat_map(cells: pd.DataFrame, rows: pd.Index, columns: pd.Series) -> HeatMap:
+    """`cells` has `row`, `column`, `mastery`, `stuck`, and perhaps `tip`."""
+    grid: list[list[Any]] = [[None] * len(columns) for _ in rows]
+    place = columns.index.get_indexer(pd.Index(cells["column"])).tolist()
+    percent = (cells["mastery"] * 100).round().astype(int).tolist()
+    shown = zip(percent, cells["stuck"], cells.get("tip", [""] * len(cells)), strict=True)
+    for row, column, cell in zip(cells["row"], place, shown, strict=True):
+        grid[row][column] = cell
+    return HeatMap(columns.tolist(), list(zip(rows, grid, strict=True)))
+
+
+def _parameters(skills: pd.DataFrame) -> Table:
+    used = (x for x in BKTParams._fields if skills[f"{x}_high"].any())
+    cells = {"Skill": skills["name"]} | {x.title(): with_span(skills, x, ".2f") for x in used}
+    caption = (
+        "Prior: known at first. Learn and forget: after an answer. Guess: right, though not known. "
+        "Slip: wrong, though known. In brackets, 95% intervals."
+    )
+    return Table(pd.DataFrame(cells), caption)
