@@ -25,7 +25,7 @@ from pktjax.models.products import Precision
 from pktjax.writing.drafts import drafting
 
 # The headline first, and then the cheap before the costly. Any other model comes last.
-FIRST = (*MEMBERS, ENSEMBLE, "best-lr", "dkt", "item-mean", "irt", "pfa", "bkt", "simplekt")
+FIRST = (*MEMBERS, ENSEMBLE, "best-lr", "item-mean", "irt", "pfa", "bkt", "simplekt")
 FIRST += ("dkt-plus", "sakt", "code-dkt", "evidence-kt", "qikt", "akt", "das3h", "rekt", "dkvmn")
 
 

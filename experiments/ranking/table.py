@@ -46,8 +46,8 @@ def _notes(out: Path, name: str, records: list[Record]) -> Iterator[str]:
     if len({x["digest"] for x in records}) > 1:
         yield "These rows cannot be compared: they come from different files. Use a new --out."
     if any(x["folds"] < 5 for x in records):
-        tested = "Only those folds' students are tested" if data_set.is_course else "Expect noise"
-        yield f"Rows with fewer than five folds trained only the first. {tested}."
+        only = ", and only their students are tested" * data_set.is_course
+        yield f"Where a row has fewer than five folds, only the first so many were trained{only}."
     if fixed := [x["model"] for x in records if not x["search"]]:
         who = "any model" if len(fixed) == len(records) else ", ".join(fixed)
         yield f"No hyperparameter was searched for {who}."

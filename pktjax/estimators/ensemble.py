@@ -31,7 +31,7 @@ from pktjax.reading import Log
 if TYPE_CHECKING:
     from pktjax.estimators.registry import AnyModel, Variant
 
-MEMBERS = ("best", "boosted", "best-lr")
+MEMBERS = ("best", "boosted", "dkt")
 FOLDS = 5  # that are dealt where the protocol's own cannot be averaged
 
 

@@ -125,12 +125,8 @@ class BestLR(PFA):
     weighs = ("problem", "skill")
 
 
-@dataclasses.dataclass(frozen=True)
 class DAS3H(BestLR):
     """Choffin et al. (2019), with `counting.WINDOWS`, and overall counts in place of an ability."""
-
-    penalty: float = 10.0
-    grid = {"penalty": (1.0, 10.0, 100.0)}  # noqa: RUF012
 
 
 @dataclasses.dataclass

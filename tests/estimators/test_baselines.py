@@ -119,7 +119,7 @@ def test_das3h_equals_a_regression_on_windows_counted_by_hand(table, timed, from
     table = spaced(table) if timed else table.drop(columns="time")
     design = DictVectorizer().fit_transform(in_windows(table, from_own_time))
     oracle = LogisticRegression(C=0.1, tol=1e-10, max_iter=5000).fit(design, table["correct"])
-    found = pktjax.predict(pktjax.fit(table, "das3h"), table).table["p_correct"]
+    found = pktjax.predict(pktjax.fit(table, "das3h+penalty=10"), table).table["p_correct"]
     assert np.allclose(found, oracle.predict_proba(design)[:, 1], atol=1e-4) != from_own_time
 
 

@@ -111,9 +111,9 @@ def test_weights_find_the_better_member_and_a_student_does_not_choose_their_own(
     assert not moved[is_edited].any()
 
 
-@pytest.mark.parametrize("members", [["bkt", "irt", "irt+adapts=false"], None])
+@pytest.mark.parametrize("members", [["irt", "irt+adapts=false"], None])
 def test_it_conforms_with_built_in_members_and_with_a_users_own(members):
-    ensemble = pktjax.Ensemble(members or [own_models.Streak(), "pfa"], across_folds=False)
+    ensemble = pktjax.Ensemble(members or [own_models.Streak(), "bkt"], across_folds=bool(members))
     assert len(pktjax.check_estimator(ensemble)) == 7
 
 

@@ -25,6 +25,7 @@ from tests.examples import course
 TABLE = course(30).drop(columns=["code", "score", "language"])
 TABLE["hints"] = np.random.default_rng(0).poisson(2 - TABLE["correct"])
 SMALL = {"hidden": 4, "embedding": 4, "width": 8, "window": 16, "trees": 5}
+SMALL["across_folds"] = False  # test_ensemble.py checks that, with cheaper members
 UNSAVABLE = make_pipeline(FunctionTransformer(lambda x: x), LogisticRegression())
 
 
