@@ -12,11 +12,12 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarking import bkt, calls, commands, kernels, networks, paths
+from benchmarking import beside_pykt, bkt, calls, commands, kernels, networks, paths
 from benchmarking.bench import Bench, machine
 
 GROUPS = {
     "networks": networks.beside_pytorch,
+    "pykt": beside_pykt.each_epoch,
     "bkt": bkt.beside_pybkt,
     "paths": paths.beside_javalang,
     "commands": commands.each_command,

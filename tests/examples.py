@@ -1,6 +1,5 @@
 """Invented inputs for the tests."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,11 @@ import pandas as pd
 
 from pktjax.features.planning import Fold
 from pktjax.models import DKT, ECKT, Attempts, CodeDKT, Sizes
+from pktjax.models.contract import hyperparameters_of, replace_hyperparameters, unwrapped
 
 SIZES = Sizes(items=4, tokens=9, paths=30)
 SMALL = {"embedding": 5, "hidden": 8}
+SMALL_WINDOWS = {"window": 32, "width": 8, "inner": 8, "slots": 3}
 
 
 class Attempt(NamedTuple):
@@ -21,7 +22,9 @@ class Attempt(NamedTuple):
 
 
 def shrink(model):
-    return dataclasses.replace(model, **{k: v for k, v in SMALL.items() if hasattr(model, k)})
+    small = SMALL | (SMALL_WINDOWS if unwrapped(model) is not model else {})
+    own = hyperparameters_of(model)
+    return replace_hyperparameters(model, {k: v for k, v in small.items() if k in own})
 
 
 def variant_id(model):

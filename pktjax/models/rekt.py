@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.models.blocks import Published, dropper
+from pktjax.models.blocks import Published, by_head, dropper
 from pktjax.models.rows import read_rows
 from pktjax.models.sequence import Sequence
 
@@ -50,30 +50,38 @@ class ReKT(Published):
         question = skill + self.embed_problems("difficulty", 1, sequence) * variation
         question += self.embed_problems("problem", width, sequence)
         x = question + self.embed("answer", 2, width, sequence.correct)
-        gaps = self.normal("gap", sequence.window, width)  # row 0 is for a first use
         now = jnp.arange(len(x))
 
-        def recall(name: str, ids: jax.Array) -> jax.Array:
-            """[T, D] R_t, for the state that attempts share if they share one of [T, K] ids."""
-            shares = ((ids[:, None, :, None] == ids[:, None]) & (ids[:, None] >= 0)).any((2, 3))
-            by_gap = nn.Dense(width, name=f"{name}_gap")(gaps)
+        # The three states run as one, on a first axis, since a GPU pays for each step of a loop.
+        def each(name: str, x: jax.Array) -> jax.Array:
+            return x @ self.kernel(name, 3, width, width) + self.zeros(f"{name}_bias", 3, 1, width)
 
-            def latest(limit: jax.Array) -> tuple[jax.Array, _Gate]:
-                source = jnp.max(jnp.where(shares & (now < limit[:, None]), now, -1), axis=1)
-                gap = jnp.where(source < 0, 0, limit - source)
-                return source + 1, _Gate(read_rows(by_gap, gap), drop(jnp.ones_like(x)))
+        def kept() -> jax.Array:
+            return by_head(drop(jnp.ones((len(x), 3 * width), x.dtype)), 3)
 
-            kernels = tuple(self.kernel(f"{name}_{x}", width, width) for x in ("forget", "update"))
-            sources, forget = latest(now)
-            update = _Gate(nn.Dense(width, name=f"{name}_input")(drop(x)), drop(jnp.ones_like(x)))
-            states = _states(kernels, self.zeros(f"{name}_start", width), (forget, update), sources)
-            sources, forget = latest(sequence.visible)
-            return _forget(kernels[0], read_rows(states, sources), forget)
+        def latest(limit: jax.Array) -> tuple[jax.Array, _Gate]:
+            """For each state, its row of `_states` after the first `limit` attempts."""
+            source = jnp.max(jnp.where(shares & (now < limit[:, None]), now, -1), axis=-1)
+            gap = jnp.where(source < 0, 0, limit - source)  # 0 is for a first use
+            return source + 1, _Gate(jax.vmap(read_rows)(by_gap, gap), kept())
 
-        shared_by = {"all": 0 * now[:, None], "problem": sequence.problems[:, None], "skill": items}
-        x = jnp.hstack([*(recall(name, ids) for name, ids in shared_by.items()), question])
+        same = _share_an_id(sequence.problems[:, None]), _share_an_id(items)
+        shares = jnp.stack([jnp.ones_like(same[0]), *same])
+        by_gap = each("gap", self.normal("gap", sequence.window, width))
+        kernels = tuple(self.kernel(name, 3, width, width) for name in ("forget", "update"))
+        sources, forget = latest(now)
+        gates = forget, _Gate(each("input", x * kept()), kept())
+        states = jax.vmap(_states)(kernels, self.zeros("start", 3, width), gates, sources)
+
+        sources, forget = latest(sequence.visible)
+        x = jnp.hstack([*_forget(kernels[0], jax.vmap(read_rows)(states, sources), forget), question])
         x = nn.relu(nn.Dense(width, name="hidden")(drop(x)))
         return nn.Dense(1, name="output")(drop(x))[:, 0]
+
+
+def _share_an_id(ids: jax.Array) -> jax.Array:
+    """[T, T] from [T, K] ids. Negative ones are shared with none."""
+    return ((ids[:, None, :, None] == ids[:, None]) & (ids[:, None] >= 0)).any(axis=(2, 3))
 
 
 def _forget(kernel: jax.Array, state: jax.Array, gate: _Gate) -> jax.Array:

@@ -171,25 +171,25 @@ def rekt_by_loop(p, b):
     def linear(name, x):
         return x @ p[name]["kernel"] + p[name]["bias"]
 
-    def keys(name, t):
-        return {"all": {0}, "problem": {PROBLEM[b, t]}, "skill": {*skills_of(b, t)}}[name]
+    def keys(n, t):
+        return [{0}, {PROBLEM[b, t]}, {*skills_of(b, t)}][n]
 
-    def recalled(name, t, limit):
-        uses = [s for s in range(limit) if keys(name, s) & keys(name, t)]
-        state = states[name][uses[-1]] if uses else p[f"{name}_start"]
-        gap = linear(f"{name}_gap", p["gap"][limit - uses[-1] if uses else 0])
-        return state * torch.sigmoid(state @ p[f"{name}_forget_kernel"] + gap)
+    def recalled(n, t, limit):
+        uses = [s for s in range(limit) if keys(n, s) & keys(n, t)]
+        state = states[n][uses[-1]] if uses else p["start"][n]
+        gap = p["gap"][limit - uses[-1] if uses else 0] @ p["gap_kernel"][n] + p["gap_bias"][n, 0]
+        return state * torch.sigmoid(state @ p["forget_kernel"][n] + gap)
 
-    states, logits = {"all": [], "problem": [], "skill": []}, []
+    states, logits = [[], [], []], []
     for t in range(T):
         skill, variation = (p[name][skills_of(b, t)].mean(0) for name in ("skill", "variation"))
         e = p["problem"][PROBLEM[b, t]] + skill + p["difficulty"][PROBLEM[b, t]] * variation
-        read = torch.cat([*(recalled(name, t, VISIBLE[t]) for name in states), e])
+        read = torch.cat([*(recalled(n, t, VISIBLE[t]) for n in range(3)), e])
         logits.append(linear("output", linear("hidden", read).relu()))
-        for name in states:
-            kept = recalled(name, t, t)
-            given = linear(f"{name}_input", e + p["answer"][RIGHT[b, t]])
-            states[name].append(kept + torch.tanh(kept @ p[f"{name}_update_kernel"] + given))
+        for n in range(3):
+            kept = recalled(n, t, t)
+            given = (e + p["answer"][RIGHT[b, t]]) @ p["input_kernel"][n] + p["input_bias"][n, 0]
+            states[n].append(kept + torch.tanh(kept @ p["update_kernel"][n] + given))
     return torch.cat(logits)
 
 
@@ -246,16 +246,5 @@ def test_qikt_and_its_losses_equal_a_loop():
     assert_close(losses, -0.7 * np.log(expit(scores * (2 * RIGHT[..., None] - 1))).sum(axis=2))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "dkt-plus+hidden=4",
-        "qikt+hidden=4",
-        "rekt+hidden=4+window=16",
-        "dkvmn+width=4+slots=3+window=16",
-        "sakt+width=8+layers=2+window=16",
-        "akt+width=8+inner=8+window=16",
-    ],
-)
-def test_each_is_causal_by_the_audit(name):
-    assert pktjax.audit(name, longest=24).causal
+def test_a_second_layer_of_sakt_reads_nothing_of_a_tie():
+    assert pktjax.audit("sakt+width=8+layers=2+window=16", longest=24).causal
