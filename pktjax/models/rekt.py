@@ -32,6 +32,7 @@ class _Gate(NamedTuple):
 
 class ReKT(Published):
     hidden: int = 128
+    is_recurrent = True
     needs = ("skills", "problems")
     training: ClassVar[dict[str, Any]] = {
         "learning_rate": 2e-3,
@@ -74,7 +75,9 @@ class ReKT(Published):
         states = jax.vmap(_states)(kernels, self.zeros("start", 3, width), gates, sources)
 
         sources, forget = latest(sequence.visible)
-        x = jnp.hstack([*_forget(kernels[0], jax.vmap(read_rows)(states, sources), forget), question])
+        x = jnp.hstack(
+            [*_forget(kernels[0], jax.vmap(read_rows)(states, sources), forget), question]
+        )
         x = nn.relu(nn.Dense(width, name="hidden")(drop(x)))
         return nn.Dense(1, name="output")(drop(x))[:, 0]
 

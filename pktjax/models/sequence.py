@@ -192,7 +192,7 @@ class PerSequence:
             ends = jnp.searchsorted(number, jnp.arange(most) % count.clip(min=1), method=_SEARCH)
             chosen = jax.tree.map(partial(jnp.take, indices=ends, mode="clip"), windows)
             run = partial(_run_windows, self, length)
-            scored = _map_windows(run, shared, chosen, count, length)
+            scored = _map_windows(run, shared, chosen, count, length, self._cpu_block(length))
             slot = jnp.where(attempts.mask & fits, number[last] * length + windows.length - 1, NONE)
             results += read_rows(scored.reshape(-1, 2), slot)
         return results[:, 0], results[:, 1]
@@ -218,6 +218,11 @@ class PerSequence:
         length = position - skipped - passed + 1
         most = len(attempts.lengths) + size // stride + (0 if train else size // spare)
         return _Windows(attempts.history, first, skipped, passed, length), min(most, size)
+
+    def _cpu_block(self, length: int) -> int:
+        """Windows at a time: few for attention, to stay in the cache, and more for a loop's steps."""
+        rows = _CPU_ROWS * (3 if getattr(self.sequence_module, "is_recurrent", False) else 1)
+        return min(max(rows // length, 2), rows // 64)
 
     def _lengths(self, rows: int) -> list[int]:
         """The falling lengths that windows are padded to. Each compiles the module once more."""
@@ -263,11 +268,16 @@ def _nothing_from_an_empty_past(call: Callable[..., Any], args: Any, kwargs: Any
 
 
 def _map_windows(
-    run: Callable[..., jax.Array], shared: Any, windows: _Windows, count: jax.Array, length: int
+    run: Callable[..., jax.Array],
+    shared: Any,
+    windows: _Windows,
+    count: jax.Array,
+    length: int,
+    cpu_block: int,
 ) -> jax.Array:
     """Takes a block at a time, and keeps no block's activations for the backward pass."""
     if on_cpu():
-        return map_rows(run, shared, windows, count, min(max(_CPU_ROWS // length, 2), 8))
+        return map_rows(run, shared, windows, count, cpu_block)
     # An accelerator must not wait for `count`, so it runs the spare windows too.
     size = len(windows.first)
     if (blocks := -(-size * length // _ACCELERATOR_ROWS)) == 1:
