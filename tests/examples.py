@@ -7,11 +7,10 @@ import pandas as pd
 
 from pktjax.features.planning import Fold
 from pktjax.models import DKT, ECKT, Attempts, CodeDKT, Sizes
-from pktjax.models.contract import hyperparameters_of, replace_hyperparameters, unwrapped
+from pktjax.models.contract import hyperparameters_of, replace_hyperparameters
 
 SIZES = Sizes(items=4, tokens=9, paths=30)
-SMALL = {"embedding": 5, "hidden": 8}
-SMALL_WINDOWS = {"window": 32, "width": 8, "inner": 8, "slots": 3}
+SMALL = {"embedding": 5, "hidden": 8, "width": 8, "inner": 8, "slots": 3, "window": 32}
 
 
 class Attempt(NamedTuple):
@@ -22,9 +21,8 @@ class Attempt(NamedTuple):
 
 
 def shrink(model):
-    small = SMALL | (SMALL_WINDOWS if unwrapped(model) is not model else {})
     own = hyperparameters_of(model)
-    return replace_hyperparameters(model, {k: v for k, v in small.items() if k in own})
+    return replace_hyperparameters(model, {k: v for k, v in SMALL.items() if k in own})
 
 
 def variant_id(model):

@@ -13,7 +13,7 @@ Each head's attention decays with a distance that depends on what came between:
     weight(t, s) = softmax(score(t, s) exp(-softplus(θ) distance(t, s)))
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -31,13 +31,8 @@ class AKT(Published):
     inner: int = 256  # the width of every MLP
     penalty: float = 0.05
     needs = ("skills", "problems")
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.4)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:

@@ -30,8 +30,15 @@ class Published(Layer):
     needs: ClassVar[tuple[str, ...]] = ("skills",)
     loss_per = "answer"
     uses_dropout = True
-    training: ClassVar[dict[str, Any]]
-    grid: ClassVar[dict[str, tuple[float, ...]]]
+    training: ClassVar[dict[str, Any]] = {
+        "optimizer": "adamw",
+        "weight_decay": 0.01,
+        # The loss is a sum, so this damps only small gradients, such as a rare problem's.
+        "eps": 0.05,
+        "batch_size": 32,
+        "average": 0.99,
+        "patience": 6,
+    }
 
     @nn.nowrap
     def embed(self, name: str, size: int, width: int, ids: jax.Array) -> jax.Array:

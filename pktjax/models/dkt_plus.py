@@ -6,7 +6,7 @@ loss += reconstruction cross-entropy(y_t[skill_t], answer_t)
         + waviness_l1 mean |y_t - y_{t-1}| + waviness_l2 mean (y_t - y_{t-1})²
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -24,13 +24,8 @@ class DKTPlus(Published):
     reconstruction: float = 0.01
     waviness_l1: float = 0.003
     waviness_l2: float = 3.0
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.5)}
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

@@ -20,13 +20,8 @@ from pktjax.models.sequence import Sequence
 class DKVMN(Published):
     width: int = 64
     slots: int = 32
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.5)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:

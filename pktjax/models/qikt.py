@@ -10,7 +10,7 @@
 `s` is the latest strictly earlier attempt. To place x by the answer is [x; 0] or [0; x].
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -27,13 +27,8 @@ class QIKT(Published):
     hidden: int = 64
     auxiliary: float = 1.0
     needs = ("skills", "problems")
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 2e-3, "dropout": 0.4}
+    grid: ClassVar = {"learning_rate": (5e-4, 2e-3), "dropout": (0.2, 0.4)}
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

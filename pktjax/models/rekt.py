@@ -34,13 +34,8 @@ class ReKT(Published):
     hidden: int = 128
     is_recurrent = True
     needs = ("skills", "problems")
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3, "dropout": 0.4}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.4)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:

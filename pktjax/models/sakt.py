@@ -7,7 +7,7 @@
 A further layer has the same query, and reads the h of those attempts and of `t` itself.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
@@ -21,13 +21,8 @@ class SAKT(Published):
     width: int = 64
     layers: int = 1
     heads: int = 4
-    training: ClassVar[dict[str, Any]] = {
-        "learning_rate": 2e-3,
-        "batch_size": 32,
-        "average": 0.99,
-        "patience": 4,
-    }
-    grid: ClassVar[dict[str, Any]] = {"dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.5)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:

@@ -220,7 +220,7 @@ class PerSequence:
         return _Windows(attempts.history, first, skipped, passed, length), min(most, size)
 
     def _cpu_block(self, length: int) -> int:
-        """Windows at a time: few for attention, to stay in the cache, and more for a loop's steps."""
+        """Windows at a time: few for attention, to stay in the cache, and more for a loop."""
         rows = _CPU_ROWS * (3 if getattr(self.sequence_module, "is_recurrent", False) else 1)
         return min(max(rows // length, 2), rows // 64)
 

@@ -1,7 +1,7 @@
 """simpleKT (Liu et al., 2023). It uses only the public contract, as a model of your own would."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -53,13 +53,15 @@ def simplekt(p: Any, sequence: Sequence, heads: int, layers: int, window: int) -
 
 
 class SimpleKT(Layer):
-    width: int = 64
+    width: int = 128
     heads: int = 4
-    layers: int = 1
+    layers: int = 2
     window: int = 100  # the latest earlier attempts that a layer attends to
     needs = ("problems",)
     loss_per = "answer"
     uses_dropout = True
+    training: ClassVar = {"learning_rate": 1e-3, "batch_size": 32, "average": 0.99, "patience": 6}
+    grid: ClassVar = {"learning_rate": (3e-4, 1e-3), "dropout": (0.1, 0.3)}
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:
