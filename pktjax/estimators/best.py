@@ -47,12 +47,10 @@ class _Summarised(NamedTuple):
 
 
 class _OnSummaries(Network):
-    """Trains on pieces of histories, in batches that are small enough to take many steps."""
+    """Trains on pieces of histories, each attempt with its fold's features."""
 
     def prepare(self, task: Task, batch_size: int, epochs: int, **others: Any) -> Prepared:
         data = _in_pieces(task.data).only(self.inputs)
-        pieces = data.table["student"][task.folds[0].train].nunique()
-        batch_size = min(batch_size, max(1, pieces // _FEWEST_STEPS))
         prepared = super().prepare(dataclasses.replace(task, data=data), batch_size, epochs)
         attempts = prepared.data.attempts.replace(summaries=_summarised(task).summaries)
         return prepared._replace(data=prepared.data._replace(attempts=attempts))
@@ -86,12 +84,15 @@ class Best(Estimator):
 
     def fit_jobs(self, task: Task, jobs: Sequence[Job]) -> Iterator[Result]:
         own: Any = jobs
-        by_network = {job._replace(estimator=job.estimator.network): job for job in own}
-        for result in self.network.fit_jobs(task, [*by_network]):
-            job, fitted = by_network[result.job], result.fitted
-            if isinstance(fitted, FittedNetwork):
-                fitted = FittedBest(fitted, *_summarised(task).fits[job.fold])
-            yield result._replace(job=job, fitted=fitted)
+        pieces = _in_pieces(task.data).table["student"][task.folds[0].train].nunique()
+        alike: dict[Job, list[Job]] = {}  # several batch sizes may shrink to one
+        for job in own:
+            sized = job._replace(estimator=_sized(job.estimator.network, pieces))
+            alike.setdefault(sized, []).append(job)
+        for result in self.network.fit_jobs(task, [*alike]):
+            if isinstance(fitted := result.fitted, FittedNetwork):
+                fitted = FittedBest(fitted, *_summarised(task).fits[result.job.fold])
+            yield from (result._replace(job=job, fitted=fitted) for job in alike[result.job])
 
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedBest":
         shares, scaling = Shares(**arrays["shares"]), _Scaling(**arrays["scaling"])
@@ -123,6 +124,14 @@ class FittedBest(Fitted):
         entry, arrays = self.network.state()
         arrays |= {"shares": self.shares._asdict(), "scaling": self.scaling._asdict()}
         return entry | {"trained_on": list(self.problems)}, arrays
+
+
+def _sized(network: Network, pieces: int) -> Network:
+    """For a small log, smaller batches, and a rate that falls with their square root."""
+    given = network.hyperparameters()
+    size = min(given["batch_size"], max(1, pieces // _FEWEST_STEPS))
+    rate = given["learning_rate"] * (size / given["batch_size"]) ** 0.5
+    return network.replace(batch_size=size, learning_rate=rate)
 
 
 def _in_pieces(data: Features) -> Features:

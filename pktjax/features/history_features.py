@@ -4,6 +4,7 @@ A row has the ease of what it attempts, and summaries of how its student's stric
 went against their eases: over all of them, on its skills, on its problem and in its situation.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from pktjax.features.shares import (
     from_other_students,
     keys_of,
     look_up,
+    stems_and_numbers,
     tallies_of,
 )
 from pktjax.features.windows import windows_of
@@ -28,6 +30,7 @@ _RATES = {  # of the moving averages
     "all": (0.3, 0.6, 0.8, 0.9, 0.96, 0.99),
     "skill": (0.3, 0.6, 0.8, 0.93),
     "problem": (0.6,),
+    "assignment": (),
     "situation": (0.8,),
 }
 
@@ -66,9 +69,29 @@ def history_features(windows: Windows, shares: Shares | None = None) -> tuple[pd
         eases = eases_of(look_up(shares, keys))
     known = {name: inputs.pop(COLUMN + name) for name in named(KNOWN, data.needs)}
     outcomes = _outcomes(windows, evidence) | {name: inputs[name] for name in sorted(inputs)}
-    columns = eases | _summaries(table, history, eases, outcomes)
+    columns = _moves(table, history) | eases | _summaries(table, history, eases, outcomes)
     columns |= {KNOWN + name: x for name, x in known.items()}
     return pd.DataFrame(columns, dtype=np.float32), shares
+
+
+def _moves(table: pd.DataFrame, history: np.ndarray) -> dict[str, np.ndarray]:
+    """How the student came to this problem, and how they usually move and fare."""
+    earlier, correct = Earlier(table, None, history), table["correct"].to_numpy()
+    situation = Earlier(table, "problem", history).latest(correct, default=2)
+    stem, number = stems_and_numbers(table["problem"])
+    last = earlier.latest(np.arange(len(table)), default=-1).astype(int)
+    is_alike, jump = (last >= 0) & (stem == stem[last]), number - number[last]
+    # `BestKT` finds the situation in the first two.
+    columns = {"after_failure": situation == 0, "after_pass": situation == 1}
+    moves = {"stay": jump == 0, "next": jump == 1, "skip": jump > 1, "back": jump < 0}
+    columns |= {f"move_{name}": x & is_alike for name, x in moves.items()}
+    columns["move_away"] = ~is_alike
+    for name in ("move_stay", "move_next"):
+        columns[f"recent_{name}"] = 0.3 * earlier.faded(columns[name], 0.7)
+    for before, after in itertools.product(range(3), range(2)):
+        happened = (situation == before) & (correct == after)
+        columns[f"recent_{before}_then_{after}"] = 0.2 * earlier.faded(happened, 0.8)
+    return columns
 
 
 def _summaries(
@@ -77,7 +100,7 @@ def _summaries(
     correct, ones = table["correct"].to_numpy(float), np.ones(len(table))
     own_ease = (eases["problem_adjusted_ease"] + eases["problem_in_family_adjusted_ease"]) / 2
     expected = expit(eases["skill_ease"] + own_ease - eases["skill_adjusted_ease"])
-    groups = {by: Earlier(table, by, history) for by in ("skill", "problem")}
+    groups = {by: Earlier(table, by, history) for by in ("skill", "problem", "assignment")}
     groups["all"] = Earlier(table, None, history)
     table = table.assign(situation=groups["problem"].latest(correct, default=2))
     groups["situation"] = Earlier(table, "situation", history)
@@ -91,10 +114,10 @@ def _summaries(
         own["mean"] = earlier.total(residual) / (count + 4)
         for rate in _RATES[by]:
             own[f"mean_{rate}"] = earlier.faded(residual, rate) / (earlier.faded(ones, rate) + 1)
-        if by != "situation":
+        own["is_first"] = count == 0
+        if by not in ("assignment", "situation"):
             own |= {f"back_{back}": earlier.latest(residual, back) for back in (1, 2, 3)}
             own["first"] = earlier.first(residual)
-            own["is_first"] = count == 0
             for name, values in outcomes.items():
                 own[f"last_{name}"] = last = earlier.latest(values)
                 own[f"change_{name}"] = (last - earlier.latest(values, 2)) * (count > 1)

@@ -46,15 +46,21 @@ def keys_of(table: pd.DataFrame, history: np.ndarray, verdicts: np.ndarray) -> p
 
     within("all", "problem", ids[problem])
     within("all", "problem_in_family", ids[problem])
-    named = pd.Series(problems).str.extract(r"(?s)^(.*?)([0-9]{1,15})?$")
-    stem, number = identities(named[0]), named[1].fillna("0").astype(np.uint64).to_numpy()
+    stem, number = stems_and_numbers(table["problem"])
     for kind, size in _NUMBERS_IN.items():
-        within("skill", kind, (stem + number // np.uint64(size))[problem])
+        within("skill", kind, stem + (number // size).astype(np.uint64))
     within("problem", "retry", on_problem.latest(table["correct"], default=2))
     within("retry", "verdicts", on_problem.latest(verdicts))
     previous = Earlier(table, None, history).latest(problem, default=-1).astype(int)
     within("problem", "pair", np.append(ids, np.uint64(0))[previous])
     return pd.DataFrame(keys)
+
+
+def stems_and_numbers(problems: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """[N] each. "lab2/ex07" is the identity of "lab2/ex", and 7. A name with no number has 0."""
+    place, names = pd.factorize(problems)
+    parts = pd.Series(names).str.extract(r"(?s)^(.*?)([0-9]{1,15})?\Z")
+    return identities(parts[0])[place], parts[1].fillna("0").to_numpy(np.int64)[place]
 
 
 def tallies_of(table: pd.DataFrame, history: np.ndarray, counted: np.ndarray) -> np.ndarray:

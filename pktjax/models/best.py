@@ -5,19 +5,24 @@ from types import MappingProxyType
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from pktjax.features.attempts import Attempts
+from pktjax.models.contract import LOSSES
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.layers import Layer, linear
 from pktjax.models.recurrence import GRU, run_recurrence
 from pktjax.models.rows import mean_of_rows, read_rows
+
+_GAINS = (0.3, 0.2, 0.2, 0.2)  # of the shared slopes, and of each situation's own
 
 
 class BestKT(Layer):
     """It reads `Attempts.summaries`, which its estimator, `Best`, works out for each fold."""
 
     hidden: int = 64
+    penalty: float = 0.3
     loss_per = "answer"
     uses_dropout = True
     training = MappingProxyType(
@@ -25,10 +30,12 @@ class BestKT(Layer):
             "optimizer": "adamw",
             "learning_rate": 3e-3,
             "weight_decay": 0.1,
+            "dropout": 0.3,
             "average": 0.995,
             "batch_size": 32,
             "max_epochs": 30,
             "patience": 3,
+            "least_gain": 2e-4,
         }
     )
 
@@ -48,7 +55,12 @@ class BestKT(Layer):
         # An item that training never saw keeps a row of zeros, and is told by its features alone.
         item = mean_of_rows(self.zeros("item_table", attempts.sizes.items, width), attempts.items)
         question = drop(nn.silu(dense("question", width, x) + item), dropout, attempts, site=0)
-        first = x @ self.zeros("linear", x.shape[1]) * 0.3 + self.zeros("bias")
+        retry = x[:, :2] > 0  # after a failure, and after a pass
+        situation = jnp.column_stack([jnp.ones(len(x), bool), retry, ~retry.any(axis=1)])
+        slopes = self.zeros("slopes", x.shape[1], 4)
+        # It counts once for each step, so it matters the less, the more answers a step has.
+        self.sow(LOSSES, "ridge", self.penalty * jnp.sum(slopes**2) / attempts.count.clip(min=1))
+        first = jnp.sum(x @ (slopes * np.float32(_GAINS)) * situation, axis=1) + self.zeros("bias")
         first += question @ self.zeros("first_output", width)
 
         surprise = (attempts.correct - lax.stop_gradient(nn.sigmoid(first)))[:, None]
@@ -61,4 +73,5 @@ class BestKT(Layer):
         state = read_rows(states, attempts.latest_visible)
 
         hidden = nn.silu(dense("hidden", width, question, state, question * state))
-        return first + drop(hidden, dropout, attempts, site=1) @ self.zeros("output", width)
+        second = drop(hidden, dropout, attempts, site=1) @ self.zeros("output", width)
+        return first + second
