@@ -2,11 +2,13 @@
 
 import dataclasses
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -20,6 +22,8 @@ from pktjax.features.shares import Shares
 from pktjax.models.contract import needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
+# Many classifiers swap the process's warning filters as they work. Two at once would lose them.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -112,8 +116,12 @@ class Tabular(Estimator):
     def _learn(self, rows: Any, correct: np.ndarray, seed: int) -> Any:
         unseeded = (name for name, x in self.hyperparameters().items() if x is None)
         seeds = {name: seed for name in unseeded if name.endswith("random_state")}
-        # The other cores have fits of their own.
-        with refusing(self.name, "cannot be fitted", ValueError), threadpool_limits(1, "openmp"):
+        threads = max(1, joblib.cpu_count() // 2)  # the other cores have other models' fits
+        with (
+            refusing(self.name, "cannot be fitted", ValueError),
+            _ONE_AT_A_TIME,
+            threadpool_limits(threads, "openmp"),
+        ):
             return self.replace(**seeds).classifier.fit(rows, correct)
 
     @cached_property
@@ -144,7 +152,8 @@ class FittedTabular(Fitted):
         p_correct = np.full(len(data.table), self.overall)
         if self.classifier is not None:
             rows = _rows_of(self.estimator, data, self.shares)[0]
-            p_correct = self.classifier.predict_proba(rows)[:, 1]
+            with _ONE_AT_A_TIME:
+                p_correct = self.classifier.predict_proba(rows)[:, 1]
         unseen = ~data.table["problem"].isin(self.names["problem"])
         return {"p_correct": p_correct, "unseen": unseen.to_numpy()}
 
