@@ -32,7 +32,7 @@ def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Also write the results here.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Compare DKT and Code-DKT on a small simulated course."""
+    """Compare six models on a small simulated course, and catch a published leak."""
     from pktjax.report import console, results
     from pktjax.report.progress import showing_progress
     from pktjax.writing import files
@@ -44,6 +44,10 @@ def demo(
     if out:
         results.save_comparison(comparison, out, overwrite=overwrite)
     console.show_comparison(comparison)
+    print("\nAudit of Code-DKT with its attention over time, as it was published", flush=True)
+    audit = pktjax.audit("code-dkt+axis=time+embedding=8+hidden=16", longest=24)
+    shown = [leak for name, leak in audit.leaks.items() if name == "later-code"]
+    console.show_points(*map(str, shown), audit.verdict("model"))
 
 
 @with_groups

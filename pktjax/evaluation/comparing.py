@@ -146,6 +146,12 @@ def compare(
         resume: A folder for a checkpoint of each finished training, for the same call to reuse.
         cluster: A Dask client, or its scheduler's address. Its workers do the fitting.
         intervals: If false, `metrics` has only AUCs, and `statistics` waits until it is asked for.
+
+    Example:
+        >>> comparison = pktjax.compare("log.csv", ["item-mean", "pfa"], protocol="all-students")
+        >>> comparison.metrics["model"].tolist()
+        ['item-mean', 'pfa']
+        >>> pktjax.save_comparison(comparison, "results")
     """
     grid, progress = load_grid(grid), progress or Progress()
     features, seeds = features or FeatureSettings(), seeds or papers_seeds(grid)
@@ -261,10 +267,15 @@ def compare(
 
 
 def demo(*, students: int = 100, progress: Progress | None = None) -> Comparison:
-    """Compares DKT and Code-DKT, with the `quick` grid, on one simulated assignment."""
+    """Compares baselines, DKT, Code-DKT and `best` on all students of a simulated assignment.
+
+    To be quick, a network searches nothing, and has the learning rate that `fit` would give it.
+    """
+    models = {name: name for name in ("item-mean", "bkt", "best-lr", "dkt", "code-dkt", "best")}
+    models |= {name: f"{name}+learning_rate=0.002" for name in ("dkt", "code-dkt")}
     with tempfile.TemporaryDirectory(prefix="simulated-course-") as folder:
         course = simulate_course(folder, students=students, assignments=1)
-        return compare(course, ["dkt", "code-dkt"], progress=progress)
+        return compare(course, models, protocol="all-students", progress=progress)
 
 
 def _split_each(

@@ -87,7 +87,11 @@ def show_evaluation(evaluation: "Evaluation") -> None:
 
 def show_verdict(verdict: "Verdict", run: dict[str, Any], *advice: str) -> None:
     print(f"\nVerdict{printable(remarks(run))}")
-    for sentence in (*verdict.cautions, *verdict.findings, *advice):
+    show_points(*verdict.cautions, *verdict.findings, *advice)
+
+
+def show_points(*sentences: str) -> None:
+    for sentence in sentences:
         print("-", "\n  ".join(textwrap.wrap(printable(sentence), 98, break_on_hyphens=False)))
 
 
