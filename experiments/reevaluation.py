@@ -1,4 +1,4 @@
-"""Every table and figure of Kim and Kim (2026), on any course. See docs/reevaluation.md."""
+"""Every table and figure of Kim and Kim (2026), on any course. See experiments/reevaluation.md."""
 
 from reevaluating.command import main
 

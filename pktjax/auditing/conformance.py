@@ -26,6 +26,14 @@ _ROUNDING = 1e-4
 def check_estimator(model: AnyModel) -> list[str]:
     """Fits `model` a few times to a simulated course, with two epochs, and checks its promises.
 
+    - `repeats`: a second fit, to the same rows in another order, predicts the same.
+    - `is-causal`: no own, tied or later outcome is read. `audit` tests that far more thoroughly.
+    - `keeps-students-apart`: a prediction reads no other student's rows.
+    - `ignores-test-rows`: nothing is learned from the test rows of a split by time.
+    - `takes-unseen-names`: a new problem gets a probability.
+    - `runs-live`: `Live` gives the same probabilities.
+    - `is-saved-whole`: so does a loaded copy, unless the model says that it cannot be saved.
+
     Returns:
         The names of the checks, all of which passed.
 

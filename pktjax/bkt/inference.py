@@ -59,6 +59,12 @@ def update(params: BKTParams, log_odds: Array, correct: Array) -> jax.Array:
     """The log-odds of mastery after one more answer and its learning. The arguments broadcast.
 
     It has read `correct`, so it may predict only later answers.
+
+    Example:
+        >>> params = pktjax.bkt.BKTParams(prior=0.3, learn=0.2, guess=0.2, slip=0.1)
+        >>> log_odds = pktjax.bkt.update(params, pktjax.bkt.initial_log_odds(params), False)
+        >>> print(f"{pktjax.bkt.chance_correct(params, log_odds):.2f}")
+        0.37
     """
     return transition(params, log_odds + log_likelihood_ratio(params, correct))
 
@@ -86,6 +92,11 @@ def forward(
 
     Returns:
         [T] predictions, of which entry t depends only on its own history's answers before t.
+
+    Example:
+        >>> params = pktjax.bkt.BKTParams(prior=0.3, learn=0.2, guess=0.2, slip=0.1)
+        >>> print(pktjax.bkt.forward(params, jnp.array([0, 1, 1])).p_correct.round(1))
+        [0.4 0.4 0.7]
     """
     params, correct, mask = _per_answer(params, correct, mask)
     first = jnp.zeros_like(mask) if first is None else jnp.asarray(first, bool)

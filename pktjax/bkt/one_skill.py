@@ -19,6 +19,8 @@ _LOW, _HIGH = _DEFAULTS.bounds()
 
 
 class Fit(NamedTuple):
+    """Where `fit_em` stopped."""
+
     params: BKTParams
     log_likelihood: jax.Array  # [] at `params`
     iterations: jax.Array  # []

@@ -22,7 +22,9 @@ _MARGIN = 1e-6  # from 0 and 1, so that no answer is ever impossible
 
 @dataclasses.dataclass(frozen=True)
 class BKT:
-    """Each of the five parameters takes a number to fix it, or `(low, high)` or "low:high".
+    """The settings of Bayesian knowledge tracing, for `fit` or `compare`.
+
+    Each of the five parameters takes a number to fix it, or `(low, high)` or "low:high".
 
     Attributes:
         forget: Also True, to fit it freely. By default it is 0, except in a log of resubmissions,
@@ -38,6 +40,11 @@ class BKT:
         starts: How many runs of EM, of which the most likely wins.
         tolerance: EM stops at a smaller change in a skill's log-likelihood.
         by_skill: Other limits for some skills, as in `{"loops": {"slip": 0.1}}`.
+
+    Example:
+        >>> fitted = pktjax.fit("log.csv", pktjax.BKT(guess=0.2, slip=(0, 0.1)))
+        >>> fitted.parameters["guess"].round(3).unique().tolist()
+        [0.2]
     """
 
     prior: Limit = "0:1"

@@ -39,14 +39,16 @@ FOLDS = 5  # that are dealt where the protocol's own cannot be averaged
 class Ensemble(Estimator):
     """A weighted mean of its members' logits. The weights are chosen on validation students.
 
-        Ensemble(["best", "akt+layers=2", RandomForestClassifier()])
+    The hyperparameter `akt.dropout` is one member's. `dropout` sets it in all that leave it free.
+    It is saved if every member can be, and runs live in constant time if every member does.
 
     Args:
-        members: Any models, or built-in names joined by "/".
+        members: Any models, or built-in names joined by "/". A second `dkt` is called `dkt#2`.
         across_folds: Each member is the mean of its fits to several folds.
         search: Each member first searches its own grid.
 
-    The hyperparameter `akt.dropout` is one member's. `dropout` sets it in all that leave it free.
+    Example:
+        >>> fitted = pktjax.fit("log.csv", pktjax.Ensemble(["item-mean", "pfa"]))
     """
 
     members: tuple["Variant", ...]  # each named as its hyperparameters' prefix

@@ -115,6 +115,11 @@ def fit(
         reading: Keywords of `read_log`. They override `tuned`, as `features` do.
 
     The other arguments are as in `compare`.
+
+    Example:
+        >>> pktjax.save_model(pktjax.fit("log.csv", "best-lr"), "model")
+        >>> pktjax.load_model("model").name
+        'best-lr'
     """
     variant, seeds, progress = variant_of(model), seeds or Seeds(), progress or Progress()
     if forget and not variant.estimator.hyperparameters().get("forget"):

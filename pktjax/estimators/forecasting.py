@@ -37,6 +37,9 @@ def forecast(
     Each figure is what `predict` would give that problem as the student's next attempt. Only a
     pooled model reads attempts from other assignments.
 
+    There may be at most 50 million forecasts. A model with a column that is known in advance cannot
+    forecast: give `predict` rows with no outcome.
+
     Args:
         problems, assignments: Forecast only these problems, or those of these assignments.
 

@@ -23,6 +23,15 @@ class Grid:
     """Every combination is tried, of the hyperparameters that a model has.
 
     What is left out is as the model's own small grid has it, so `Grid()` is `quick`.
+
+    Attributes:
+        settings: The values of any hyperparameter that has no field here, by name.
+        runs: In place of tuning and folds, this many trainings of `max_epochs`.
+
+    Example:
+        >>> grid = pktjax.Grid(settings={"penalty": [1, 10]})
+        >>> pktjax.compare("log.csv", "pfa", grid=grid).trainings["penalty"].nunique()
+        2
     """
 
     learning_rate: Sequence[float] | None = None

@@ -108,7 +108,12 @@ class Result(NamedTuple):
 
 
 class Estimator:
-    """Subclass it as a frozen dataclass, whose fields are its hyperparameters, and write `fit`."""
+    """Subclass it as a frozen dataclass, whose fields are its hyperparameters, and write `fit`.
+
+    The rest is optional. `grid` gives `compare` values to search. `needs`, `columns` and
+    `known_in_advance` ask for inputs, as in `pktjax.models.Model`. With `load` and `Fitted.state`
+    it can be saved, and with `Fitted.follower` it runs live in constant time.
+    """
 
     stops_early = False  # if so, it is given validation rows even where nothing is tuned
     is_random = True  # if not, fixed runs fit it once

@@ -29,10 +29,20 @@ class State(NamedTuple):
 
 
 class Live:
-    """Gives the probabilities of `predict`, one attempt at a time.
+    """Gives the probabilities of `predict`, to rounding, one attempt at a time.
+
+    Keep a state for each student. `update` leaves the old one alone, so you can ask what an
+    answer would do. States are not saved: after a restart, feed the attempts again.
+
+    An attempt is a dictionary or a DataFrame's row, in pktjax's columns or the training log's,
+    and is read with that log's options. Give the columns that the model was fitted on: a problem
+    alone gets its skills from training, and ECKT takes a `vector`. With `time` (a datetime or ISO
+    text, in UTC if it has no zone) or `order`, ties are respected, and an attempt that is out of
+    order is refused. Without them, each attempt comes after the last.
 
     A call takes constant time for BKT, the baselines and networks that carry a state. Other
-    models, and any with a cap on context, read the whole history again.
+    models, and any with a cap on context, read the whole history again. A network's first calls
+    compile, so warm a server up with two updates and a `chance` before each.
 
     Args:
         assignment: Which of the fitted models, if there are several.
@@ -40,6 +50,13 @@ class Live:
     Attributes:
         unidentified: The skills whose BKT parameters the training log did not settle. A figure for
             one of them comes with a warning.
+
+    Example:
+        >>> live = pktjax.Live(pktjax.fit("log.csv", "pfa"))
+        >>> problem = live.chances(live.start()).index[0]
+        >>> state = live.update(live.start(), {"problem": problem, "correct": 1})
+        >>> live.chance(state, problem).unseen
+        False
     """
 
     def __init__(self, fitted: FittedModel, assignment: str | None = None) -> None:
@@ -93,7 +110,10 @@ class Live:
         return self._follower.chances(state.before_tie if is_tied else state.memory, [asked])[0]
 
     def chances(self, state: State, **columns: Any) -> pd.Series:
-        """`chance` for every problem that the model knows, or skill, where it goes by those."""
+        """`chance` for every problem that the model knows, or skill, where it goes by those.
+
+        `columns` are those that a prediction needs beforehand, such as BKT's `prior_by`.
+        """
         questions = [self._read(columns | row) for row in self._known.values()]
         chances = self._follower.chances(state.memory, questions)
         self._warn_of([*self._known])

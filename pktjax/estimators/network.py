@@ -44,15 +44,27 @@ _MEMBERS_FOR_FREE = 20  # on an accelerator, these cost less than a second compi
 class Network(Estimator):
     """A network, with how it is trained.
 
-        Network(per_sequence(SAKT()), optax.adamw, weight_decay=0.1, average=0.99)
+    A number's values share one compilation and one `vmap` wherever optax can trace it. One that a
+    schedule compares in Python, such as its count of steps, is compiled for each value. A grid
+    leaves alone what is set here.
 
     Args:
         optimizer: A function of numbers that gives an optax transformation, the name of one in
             optax, or a transformation. Its arguments become hyperparameters. By default, Adam.
-        hyperparameters: The model's, the optimizer's, `dropout`, `batch_size`, `max_epochs`,
-            `patience`, `least_gain`, and `average`, the decay of a moving average of the weights.
+        hyperparameters: The model's, the optimizer's, and these, whose defaults a model's
+            `training` may change:
 
-    A model's class may give its own defaults as `training`, and its own search as `grid`.
+            - `learning_rate` (0.002), if the optimizer takes one and has no default for it.
+            - `dropout` (0.2), for a model that `uses_dropout`.
+            - `batch_size` (16), in students. A schedule counts these steps.
+            - `max_epochs` (100), `patience` (10) and `least_gain` (0.0001), which stop it.
+            - `average` (0), the decay of a moving average of the weights, which then validates
+              and predicts. At step `n` it is at most `(1 + n) / (10 + n)`.
+
+    Example:
+        >>> network = pktjax.Network(pktjax.models.DKT(), "adamw", weight_decay=0.1)
+        >>> network.hyperparameters()["batch_size"]
+        16
     """
 
     network: Model

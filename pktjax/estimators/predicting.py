@@ -46,8 +46,19 @@ def predict(
 
     A problem or skill that training never saw gets the fallback, and its row is flagged `unseen`.
 
+    A row with no outcome is no evidence, and each run of them costs a pass over the history before
+    it. An assignment that the model was not fitted on is an error. A log without skills gets each
+    problem's from training.
+
+    Training rows are recognised under any students' names, and in a log that has grown: by a
+    student's whole training history, if more students match than chance would give. A model of
+    format 1 recognises only the same file.
+
     Args:
-        data: A path or a DataFrame is read as the training log was.
+        data: A path or a DataFrame is read as the training log was. One with pktjax's own column
+            names needs no option, unless that log's `correct`, `score`, `max_score`, `order` or
+            `skill` was mapped: then say so, as in `{"columns": {"correct": "correct"}}`. A `Log`
+            that was read with another meaning is refused.
         allow_unseen: Goes on even where nearly every problem or skill is unseen.
         reading: Keywords of `read_log`, which override the training log's.
 
@@ -56,6 +67,10 @@ def predict(
         no answer), `assignment`, `p_correct`, `unseen`, `position` in the student's history, and
         the attempts `seen` before it. BKT adds `skill`, `mastery_before` and `mastery_after`, of
         which only the last reads the attempt's own answer. `scored_on` marks any training rows.
+
+    Example:
+        >>> predictions = pktjax.predict(pktjax.fit("log.csv", "pfa"), "new.csv")
+        >>> pktjax.save_predictions(predictions, "predictions.csv")
     """
     notes = runs.Notes(progress or Progress())
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)

@@ -30,11 +30,19 @@ _ONE_AT_A_TIME = threading.Lock()
 class Tabular(Estimator):
     """A classifier with `predict_proba`, which is cloned for each fit.
 
+    It gets the weight seed where its `random_state` is None. A grid varies its parameters by name,
+    with `classifier__` before one that a network or a result has too, such as `learning_rate`.
+
     Attributes:
         features: A function from a table of attempts to [N, D] features, in place of pktjax's.
             A row may read only its student's strictly earlier ones; `Earlier` sees to that.
         columns: The user's own, whose earlier values pktjax's features also sum up.
         known_in_advance: Those of `columns` that are no outcome, and so are features themselves.
+
+    Example:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> tries = lambda table: pktjax.Earlier(table, "problem").count()[:, None]
+        >>> fitted = pktjax.fit("log.csv", pktjax.Tabular(LogisticRegression(), tries))
     """
 
     classifier: Any

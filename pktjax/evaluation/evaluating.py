@@ -63,6 +63,11 @@ def evaluate(
     Returns:
         `metrics`, with a row for each assignment and model, and the tables behind it. It takes
         the predictions as they are: only `audit` can tell whether they read the future.
+
+    Example:
+        >>> theirs = pd.DataFrame({"student": [1, 2], "correct": [0, 1], "pred": [0.2, 0.9]})
+        >>> pktjax.evaluate(theirs, columns={"p_correct": "pred"}).metrics["auc"].tolist()
+        [1.0]
     """
     check_bootstrap(replicates, seed)
     table, sources, inputs, notes = _read_predictions(predictions, columns or {}, encoding)

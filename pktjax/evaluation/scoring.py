@@ -104,6 +104,14 @@ def cross_validate(
 
     A setting that is chosen by these figures makes them optimistic. `compare` with
     `protocol="all-students"` searches within each fold, and gives intervals.
+
+    Returns:
+        `predictions`, `metrics` over all of an assignment's, `skill_metrics` for each skill and
+        each set of skills, and BKT's `parameters`.
+
+    Example:
+        >>> pktjax.cross_validate("log.csv", "pfa", folds=3).predictions["fold"].nunique()
+        3
     """
     name, estimator, _ = variant_of(model)
     notes = runs.Notes(progress := progress or Progress())

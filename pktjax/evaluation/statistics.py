@@ -29,7 +29,7 @@ _PAIRS = [*_NAMES, "against", "subset", "metric", "difference", "low", "high", "
 
 
 class Statistics(NamedTuple):
-    """docs/statistics.md describes each table."""
+    """The verdict, and the tables behind it, which docs/files.md describes."""
 
     verdict: Verdict
     mean: str | None  # the `assignment` of the rows for the mean over assignments, if there are any

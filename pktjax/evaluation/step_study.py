@@ -39,7 +39,7 @@ SHRINKAGE = (10, 50, 250)  # pseudo-counts
 
 
 class StepStudy(NamedTuple):
-    """docs/steps.md describes each table."""
+    """experiments/steps.md describes each table."""
 
     cohort: pd.DataFrame
     metrics: pd.DataFrame

@@ -68,10 +68,16 @@ def trainer(
     features: FeatureSettings | None = None,
     vectors: Vectors | None = None,
 ) -> Trainer:
-    """Encodes the five folds of `compare(..., pool=True)`. No test student is read.
+    """Makes a network's whole training on a log a pure function, for `jax.vmap` to sweep.
 
-    train = pktjax.trainer("log.csv", "dkt")
-    jax.vmap(lambda rate: train(learning_rate=rate))(jnp.array([0.001, 0.01])).best_score
+    It encodes the five folds of `compare(..., pool=True)`, and reads no test student. A training
+    depends on its seed and fold, never on its place in a sweep.
+
+    Example:
+        >>> train = pktjax.trainer("log.csv", "dkt+max_epochs=5")
+        >>> rates = jnp.array([0.001, 0.003, 0.01])
+        >>> jax.vmap(lambda rate: train(learning_rate=rate))(rates).best_score.shape
+        (3,)
     """
     name, network, _ = variant_of(model)
     if not isinstance(network, Network):

@@ -182,6 +182,12 @@ def pack_attempts(
 
     Returns:
         B * T rows with the real ones first: `padded[mask] = logits[: mask.sum()]` unpacks a result.
+
+    Example:
+        >>> sizes, items = pktjax.models.Sizes(items=3), np.array([[0, 0, 2], [1, 0, 0]])
+        >>> mask = np.array([[True, True, True], [True, False, False]])
+        >>> pktjax.models.pack_attempts(sizes, items, items > 0, mask=mask).lengths.tolist()
+        [3, 1]
     """
     given = items, correct, mask, moment, paths, difficulty, knowledge, problems, evidence, columns
     is_traced = any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(given))

@@ -53,12 +53,15 @@ class Earlier:
 
     A figure reads only that student's strictly earlier rows.
 
-        Earlier(table, "problem").total(table["correct"])   # passes so far, on this problem
-
     Args:
         table: Attempts as in `Log.attempts`.
         by: A column whose value must be the row's own. With several skills, figures are means.
         history: [N] numbers that cut the students' histories finer.
+
+    Example:
+        >>> table = pd.DataFrame({"student": "a", "moment": [0, 1, 1, 2], "correct": [1, 0, 1, 1]})
+        >>> pktjax.Earlier(table).total(table["correct"]).tolist()  # the middle two tie
+        [0.0, 1.0, 1.0, 2.0]
     """
 
     def __init__(
@@ -76,9 +79,11 @@ class Earlier:
         self._groups = np.bincount(self.attempt)
 
     def count(self) -> np.ndarray:
+        """How many earlier attempts there are."""
         return self._of_attempts(self._end - self._start)
 
     def total(self, values: ArrayLike) -> np.ndarray:
+        """The sum of the earlier values."""
         return self._of_attempts(self._faded(values, 1.0))
 
     def faded(self, values: ArrayLike, rate: float) -> np.ndarray:
@@ -90,6 +95,7 @@ class Earlier:
         return self._of_attempts(self._at(self._sorted(values), self._end - back, default))
 
     def first(self, values: ArrayLike, default: float = 0.0) -> np.ndarray:
+        """The earliest value, or `default` where there is none."""
         return self._of_attempts(self._at(self._sorted(values), self._start, default))
 
     def answers(

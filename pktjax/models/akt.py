@@ -25,6 +25,8 @@ from pktjax.models.sequence import Sequence
 
 
 class AKT(Published):
+    """AKT (Ghosh et al., 2020): attention that fades with distance."""
+
     width: int = 64
     layers: int = 1
     heads: int = 4

@@ -31,9 +31,27 @@ LIVE = "live"  # the Flax collection in which a model that `carries_state` keeps
 class Model(Protocol):
     """A hashable object with two pure functions. Any Flax Linen module of this signature is one.
 
-    If it is a dataclass, its fields are hyperparameters. docs/models.md lists the optional
-    attributes, which `needs_of` and `flaws_of` read. With `carries_state`,
-    `apply(..., mutable=LIVE)` takes one attempt and goes on from there.
+    If it is a dataclass, its fields are hyperparameters. Names of the training's own, such as
+    `learning_rate`, are refused. To be saved, parameters must be nested dictionaries.
+
+    It may have these attributes, and so may a module in `per_sequence`:
+
+    Attributes:
+        needs: What it reads beyond items and answers: any of "skills", "problems", "evidence",
+            "paths" and "knowledge". "dropout", "loss-per-answer", "text-vectors" and
+            "code-vectors" stand for the options below.
+        columns: Names of the log's own columns, which it finds in `columns`.
+        known_in_advance: Those of them that a prediction may read of its own attempt.
+        uses_dropout: True to call `drop`, whose rate a grid varies within one compilation. A field
+            `dropout` is then refused. Flax's own layer cannot take that traced rate.
+        loss_per: With "answer", every answer counts equally by default, and not every student.
+        knowledge_of: "text" or "code". The other kind of knowledge vector is refused.
+        training: Its own defaults for the hyperparameters of `pktjax.Network`, as a dictionary.
+        grid: The values that `compare` searches, as a dictionary.
+        flaws: Names of deliberate leaks, with which its results are marked.
+        is_recurrent: A CPU gives `per_sequence`'s module more windows at a time, to suit a loop.
+        carries_state: For a model of packed histories with no `columns`. `Live` then applies it to
+            one attempt at a time with `mutable="live"`, and it keeps its state in that collection.
     """
 
     def init(self, key: jax.Array, attempts: Attempts, /) -> Params:

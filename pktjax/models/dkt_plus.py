@@ -20,6 +20,8 @@ from pktjax.models.rows import map_rows, mean_of_rows
 
 
 class DKTPlus(Published):
+    """DKT+ (Yeung and Yeung, 2018): DKT that is kept consistent and smooth."""
+
     hidden: int = 128
     reconstruction: float = 0.01
     waviness_l1: float = 0.003

@@ -18,6 +18,8 @@ from pktjax.models.sequence import Sequence
 
 
 class DKVMN(Published):
+    """DKVMN (Zhang et al., 2017): a dynamic key-value memory."""
+
     width: int = 64
     slots: int = 32
     training = Published.training | {"learning_rate": 4e-3}

@@ -24,6 +24,8 @@ from pktjax.models.rows import mean_of_rows
 
 
 class QIKT(Published):
+    """QIKT (Chen et al., 2023): question-centric interpretable knowledge tracing."""
+
     hidden: int = 64
     auxiliary: float = 1.0
     needs = ("skills", "problems")

@@ -31,6 +31,8 @@ class _Gate(NamedTuple):
 
 
 class ReKT(Published):
+    """ReKT (Shen et al., 2024): a state for each problem, each skill and the whole."""
+
     hidden: int = 128
     is_recurrent = True
     needs = ("skills", "problems")

@@ -43,6 +43,10 @@ def read_rows(array: jax.Array, rows: jax.Array, absent: int = 0) -> jax.Array:
     """`array[rows]`, with `absent` for any row that is negative or past the end.
 
     On a GPU its gradient is the same in every run, at far less cost than that of plain indexing.
+
+    Example:
+        >>> pktjax.models.read_rows(jnp.array([5, 7]), jnp.array([1, -1])).tolist()
+        [7, 0]
     """
     array = jnp.asarray(array)
     if on_cpu() or not jnp.issubdtype(array.dtype, jnp.floating):

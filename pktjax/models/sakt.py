@@ -18,6 +18,8 @@ from pktjax.models.sequence import Sequence
 
 
 class SAKT(Published):
+    """SAKT (Pandey and Karypis, 2019): self-attention over earlier attempts."""
+
     width: int = 64
     layers: int = 1
     heads: int = 4

@@ -29,6 +29,8 @@ class Sequence(Attempts):
 
     The prediction for attempt `t` may read its own item and problem, its columns that are known in
     advance, and all of the first `visible[t]` attempts. That is fewer than `t` inside a tie.
+
+    It has the fields of `Attempts` too, such as `correct`, `mask`, `visible` and `columns`.
     """
 
     window: int = dataclasses.field(default=0, metadata={"static": True})  # T is never more
@@ -53,6 +55,7 @@ class Sequence(Attempts):
 
     @property
     def num_items(self) -> int:
+        """Items are problems, or skills where a log has skills and no code."""
         return self.sizes.items
 
     @property
@@ -120,9 +123,16 @@ class _Windows(NamedTuple):
 def per_sequence(module: nn.Module | type[nn.Module], window: int = 200) -> "PerSequence":
     """Makes a model of a Flax module that maps `(sequence, train)` to [T] logits.
 
+    Windows start every `window / 2` attempts, and each attempt is scored in one. An eighth of a
+    window is kept for ties, whose attempts all read the same past; in training alone, those beyond
+    that eighth may read less. A few windows are computed at a time, so memory does not grow with
+    the square of a history. A CPU pads a short window only to a quarter or a sixteenth of `window`,
+    unless a parameter's shape depends on T. An accelerator pads all, and never waits for the host.
+
     Args:
         module: Is given a `Sequence`. Its fields are the model's hyperparameters.
         window: The most attempts in a sequence. A longer history is cut into overlapping windows.
+            It is a hyperparameter too, named `sequence_window` if the module has a `window`.
     """
     is_class = isinstance(module, type) and issubclass(module, nn.Module)
     return PerSequence(module() if is_class else module, window)  # type: ignore[arg-type]

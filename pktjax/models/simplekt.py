@@ -53,6 +53,8 @@ def simplekt(p: Any, sequence: Sequence, heads: int, layers: int, window: int) -
 
 
 class SimpleKT(Layer):
+    """simpleKT (Liu et al., 2023): a transformer over skills, shifted by each problem."""
+
     width: int = 128
     heads: int = 4
     layers: int = 2

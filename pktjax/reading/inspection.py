@@ -16,10 +16,15 @@ class Inspection(NamedTuple):
 
 
 def inspect(log: Log) -> Inspection:
-    """Describes a log. A history is one student's attempts in one assignment.
+    """Describes a log: its `rows`, and its `assignments`.
 
-    In `assignments`, `out_of_order` counts the attempts that the file lists after a later one
-    of the same history, and `tied` those that share their moment with another of that history.
+    A history is one student's attempts in one assignment, and `length_p50` to `length_max` are
+    their lengths. `out_of_order` counts the attempts that the file lists after a later one of the
+    same history, `tied` those that tie with another of it, and `with_code` those with any code.
+
+    Example:
+        >>> pktjax.inspect(pktjax.read_log("log.csv")).assignments["problems"].tolist()
+        [3]
     """
     counts = {"read": log.rows_read, "attempts": len(log.attempts)}
     counts |= {f"set aside: {reason}": count for reason, count in log.set_aside.items()}

@@ -60,6 +60,12 @@ def read_log(
 
     Raises:
         InputError: If the log cannot be read as it is meant. The message says where and why.
+
+    Example:
+        >>> table = pd.DataFrame({"who": "007", "problem": "p", "order": [2, 1], "score": [10, 4]})
+        >>> log = pktjax.read_log(table, columns={"student": "who"}, full_mark=10)
+        >>> log.attempts["correct"].tolist()
+        [0, 1]
     """
     options = Options(
         *(columns or {}, full_mark, order, trust_ties, day_first, encoding, language),

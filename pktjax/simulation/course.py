@@ -100,6 +100,11 @@ def simulate_course(
 
     Returns:
         The folder, which holds a ProgSnap2 data set.
+
+    Example:
+        >>> log = pktjax.read_log(pktjax.simulate_course("course", students=20, assignments=1))
+        >>> log.simulated
+        True
     """
     sizes = {"students": students, "assignments": assignments, "problems": problems}
     for name, size in sizes.items():

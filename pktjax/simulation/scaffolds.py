@@ -38,6 +38,11 @@ def simulate_scaffolds(
     Skills have the ids 1 to `skills`. There are two small topics besides, with the parameters of
     skill 1: one is tagged with both of the next two ids, and the other with no skill.
 
+    On three quarters of the assistments, a wrong answer opens a chain of 1 to 6 scaffolds, whose
+    answers depend on the hidden state and on the step before. Like ASSISTments' file, the log is
+    sorted by skill, stores an answer once for each skill and repeats some rows. It has episodes for
+    each filter of `steps` to remove, and by default about 1,500 that pass them all.
+
     Args:
         students: How many there are. Each practises about half of the skills.
         skills: How many there are, unless `parameters` is given.
@@ -47,6 +52,9 @@ def simulate_scaffolds(
 
     Returns:
         A row per answer and skill, with a column `simulated` that `read_log` recognises.
+
+    Example:
+        >>> pktjax.simulate_scaffolds(students=20, skills=2).to_csv("simulated.csv", index=False)
     """
     skills = skills if parameters is None else len(parameters)
     least = {"students": (students, 1), "skills": (skills, 1), "seed": (seed, 0)}

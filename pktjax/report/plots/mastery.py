@@ -92,11 +92,21 @@ def plot_mastery(
 ) -> Figure:
     """Draws one student's progress: a panel for each skill, or problem if the log has no skills.
 
+    A solid line is BKT's mastery after each answer. A dashed one is another model's probability of
+    success before it, which is not mastery. The line is the mean over the folds' models, and the
+    band their range. Dots are right answers and crosses wrong ones, numbered in time order across
+    all panels. Attempts with several skills get a panel for that set. pyplot is left alone.
+
     Args:
         predictions: What `predict`, `compare` or `cross_validate` returned, or its table.
-        data: The log that was predicted. It gives the order in time, which predictions lack.
-        skills: Those to draw. By default all, or the `MOST_PANELS` with the most attempts.
+        data: The log that was predicted. It gives the order in time. Another log is refused.
+        skills: Those to draw. By default all, or the 100 with the most attempts.
         show_student: Puts the student's identifier in the title.
+
+    Example:
+        >>> predictions = pktjax.predict(pktjax.fit("log.csv", "pfa"), "new.csv")
+        >>> student = predictions.table["student"].iloc[0]
+        >>> pktjax.plot_mastery(predictions, "new.csv", student).savefig("mastery.png")
     """
     table = mastery_table(predictions, data, student)
     if skills is not None and (wanted := [*map(str, np.ravel(skills))]):

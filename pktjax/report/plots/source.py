@@ -45,12 +45,24 @@ def plot_attention(
 ) -> Figure:
     """Draws a submission, with each token shaded by the paths that start or end at it.
 
-    A path gives half of its weight to each end, so the shades sum to 1.
+    A path gives half of its weight to each end, so the shades sum to 1, and a token on many paths
+    is darker for that alone. They show what the model averaged, not why the student failed. Grey
+    text ends no path that was read, and a grey background was not read at all. A triangle is a
+    token that the parser had to supply. The figure shows the student's code, comments included.
+
+    A model without attention or with `axis="time"`, an unseen problem, and code with no paths each
+    raise `InputError`. ECKT needs no vectors here.
 
     Args:
         fitted: A code-dkt or eckt model.
         row: The attempt's `row`, as in the predictions and in `read_log(data).attempts`.
         show_student: Puts the student's identifier in the title.
+
+    Example:
+        >>> fitted = pktjax.fit("log.csv", "code-dkt+embedding=4+hidden=8", epochs=2)
+        >>> pktjax.plot_attention(fitted, "log.csv", row=0).savefig("attention.png")
+        >>> round(float(pktjax.attention_table(fitted, "log.csv", row=0)["weight"].sum()), 3)
+        1.0
     """
     paths, attempt, unread, run = attend(fitted, data, row)
     source, tokens = attempt["code"], _tokens(paths)
