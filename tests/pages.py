@@ -26,7 +26,7 @@ _OURS = re.compile(r"pktjax |python experiments/")
 def blocks(text):
     """The language and text of each example."""
     fences = [token for token in MarkdownIt().parse(text) if token.type == "fence"]
-    unknown = {fence.info for fence in fences} - {"python", "sh", "text", "csv", "toml", ""}
+    unknown = {fence.info for fence in fences} - {"python", "sh", "text", "toml", ""}
     assert not unknown, f"Examples in {unknown} would not be run."
     return [(fence.info, fence.content) for fence in fences if fence.info in ("python", "sh")]
 

@@ -1,5 +1,7 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The examples of the manual and of the docstrings run, and the links lead somewhere."""
 
+import doctest
+import inspect
 import re
 import shutil
 import subprocess
@@ -9,7 +11,10 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import jax
+import jupytext
 import numpy as np
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
@@ -18,7 +23,16 @@ from pktjax.estimators.grid import GRIDS, Grid
 from pktjax.knowledge import is_installed
 from tests.pages import ROOT, blocks, commands, run_page
 
-PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
+PAGES = [ROOT / "README.md", ROOT / "data/README.md"]
+PAGES += sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("experiments/*.md")])
+PUBLIC = {
+    getattr(module, name): name
+    for module in (pktjax, pktjax.models, pktjax.bkt, pktjax.auditing)
+    for name in module.__all__
+    if callable(getattr(module, name))
+}
+SMALL = {"students": 28, "assignments": 1, "problems": 3}
 
 # A pattern for each example that is not run, and why. The options of commands are still checked.
 LEFT_OUT = {
@@ -41,9 +55,7 @@ def is_left_out(example):
 def readers_files(tmp_path_factory):
     """What the pages take their reader to have, all simulated."""
     folder = tmp_path_factory.mktemp("reader")
-    course = pktjax.simulate_course(
-        tmp_path_factory.mktemp("course"), students=28, assignments=1, problems=3
-    )
+    course = pktjax.simulate_course(tmp_path_factory.mktemp("course"), **SMALL)
     columns = ["student", "problem", "time", "score", "code", "language"]
     table = pktjax.read_log(course).attempts[columns].assign(assignment="A")
     table = table.groupby(["student", "problem"]).tail(3)
@@ -70,7 +82,9 @@ def folder(readers_files, tmp_path, monkeypatch):
 
 @pytest.fixture
 def short_trainings(monkeypatch):
-    """The default grid has one narrow setting, and no grid gives more than two epochs."""
+    """Courses are small, the default grid has one narrow setting, and none has over two epochs."""
+    simulate = pktjax.simulate_course
+    monkeypatch.setattr(pktjax, "simulate_course", lambda folder, **_: simulate(folder, **SMALL))
     narrow = Grid(learning_rate=[0.008], settings={"embedding": [4], "hidden": [8]})
     monkeypatch.setitem(GRIDS, "quick", narrow)
     two = property(lambda grid: 2, lambda grid, value: vars(grid).update(max_epochs=value))
@@ -78,9 +92,47 @@ def short_trainings(monkeypatch):
 
 
 @pytest.mark.usefixtures("folder", "short_trainings")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if x != TUTORIAL], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_examples_run(page):
     run_page(page.read_text(), is_left_out)
+
+
+@pytest.mark.usefixtures("folder", "short_trainings")
+def test_the_tutorial_runs_as_a_notebook():
+    cells = [x.source for x in jupytext.read(TUTORIAL).cells if x.cell_type == "code"]
+    assert cells == [block.strip() for _, block in blocks(TUTORIAL.read_text())]
+    names = {"__name__": "__main__"}
+    for cell in cells:
+        exec(cell, names)
+    assert np.isfinite(names["sweep"].best_score).all()
+
+
+def failures_in(docstring):
+    names = {"pktjax": pktjax, "jax": jax, "jnp": jax.numpy, "np": np, "pd": pd}
+    examples = doctest.DocTestParser().get_doctest(docstring, names, "the docstring", None, 0)
+    return doctest.DocTestRunner(verbose=False).run(examples).failed
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize(
+    "public", [x for x in PUBLIC if ">>>" in (x.__doc__ or "")], ids=PUBLIC.get
+)
+def test_a_docstrings_examples_run(public):
+    assert failures_in(inspect.getdoc(public)) == 0
+
+
+def test_a_wrong_result_in_a_docstring_is_caught():
+    assert failures_in(">>> pktjax.Seeds().split\n2") == 1
+
+
+def test_every_public_name_has_a_docstring():
+    """Dataclasses and named tuples make one up from their signature."""
+    made_up = [
+        name for x, name in PUBLIC.items() if (x.__doc__ or f"{name}(").startswith(f"{name}(")
+    ]
+    assert made_up == []
 
 
 @pytest.mark.parametrize("pattern", [*LEFT_OUT, NEEDS_THE_EXTRA])
