@@ -132,7 +132,7 @@ def count_step(program: str) -> tuple[float, float]:
                 waits += inner[1] * int(turns[1]) if turns else math.inf
             elif operation == "conditional":
                 names = re.search(r"(branch|true)_computation.*?(\}|metadata|$)", line)[0]
-                branches = [count(x) for x in re.findall(r"%([^\s,]+)", names)]
+                branches = [count(x) for x in re.findall(r"%([\w.-]+)", names)]
                 kernels += max(x for x, _ in branches)
                 waits += max(x for _, x in branches) + 1
             elif operation == "call":
