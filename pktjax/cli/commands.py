@@ -137,10 +137,18 @@ def predict(
     vectors: Vectors = None,
     model: OwnModel = None,
     allow_unseen: AllowUnseen = False,
+    context: Annotated[
+        int | None,
+        Option(help="The most earlier attempts that a prediction reads.", show_default="as fitted"),
+    ] = None,
+    memory: Annotated[
+        float | None, Option(metavar="GB", help="For a network. By default, most of what is free.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Predict every attempt from that student's earlier attempts alone."""
-    options = {"assignments": assignment, "allow_unseen": allow_unseen}
+    options: dict[str, Any] = {"assignments": assignment, "allow_unseen": allow_unseen}
+    options |= {"context": context, "memory": memory and memory * 1e9}
     _write_predictions("predict", saved, model, data, reading, vectors, out, overwrite, options)
 
 

@@ -1,5 +1,6 @@
 """`predict`: a fitted model's predictions on a log."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ def predict(
     assignments: str | Sequence[str] | None = None,
     vectors: Vectors | None = None,
     allow_unseen: bool = False,
+    context: int | None = None,
+    memory: float | None = None,
     progress: Progress | None = None,
     reading: Mapping[str, Any] | None = None,
 ) -> Predictions:
@@ -60,6 +63,8 @@ def predict(
             `skill` was mapped: then say so, as in `{"columns": {"correct": "correct"}}`. A `Log`
             that was read with another meaning is refused.
         allow_unseen: Goes on even where nearly every problem or skill is unseen.
+        context: The most earlier attempts that a prediction reads, in place of the model's own.
+        memory: Bytes that a network may use. By default, most of what is free.
         reading: Keywords of `read_log`, which override the training log's.
 
     Returns:
@@ -72,10 +77,15 @@ def predict(
         >>> predictions = pktjax.predict(pktjax.fit("log.csv", "pfa"), "new.csv")
         >>> pktjax.save_predictions(predictions, "predictions.csv")
     """
+    if memory is not None and not memory > 0:
+        raise InputError(f"The memory must be above 0, not {memory}.")
+    if context is not None:
+        fitted = fitted._replace(features=dataclasses.replace(fitted.features, context=context))
     notes = runs.Notes(progress or Progress())
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
     answered = table["correct"].notna().to_numpy()
     built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
+    built = built._replace(memory=memory)
     notes.say(*built.notes)
 
     parts: list[pd.DataFrame] = []
@@ -104,6 +114,7 @@ def predict(
     run = runs.record(
         log, fitted.run["flaws"], notes, command="predict", unseen=unseen, model=fitted.run
     )
+    run["context"] = fitted.features.context
     run["simulated"] |= fitted.run["simulated"]
     run["findings"] = fitted.run.get("findings", {}) | log.findings
     run["inputs"] += built.inputs

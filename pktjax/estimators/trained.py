@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,19 +11,21 @@ from scipy.special import expit
 
 from pktjax.compile_cache import make_room_for_a_program
 from pktjax.estimators.interface import Fitted, Follower, State, smoothed_share
-from pktjax.features.attempts import COLUMN, FITTED, NONE, Sizes, named
-from pktjax.features.batches import Dataset
+from pktjax.features.attempts import COLUMN, NONE, Sizes, named
 from pktjax.features.building import ITEM, PROBLEM, Features, FeatureSettings
 from pktjax.features.earlier import Earlier
 from pktjax.features.encoding import encode, item_ids, round_up
-from pktjax.features.planning import batch_sizes, capacities_for, make_batches
+from pktjax.features.padding import grown, padded
+from pktjax.features.planning import batch_sizes, capacities_for
 from pktjax.features.vocabulary import Vocabulary, encode_problems
 from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
 from pktjax.models.products import gpu_options
+from pktjax.sorting import spread
+from pktjax.sweep.memory import does_not_fit, usual_memory
 from pktjax.training import predict_logits
 
-_STUDENTS_AT_ONCE = 64
+_ROWS_AT_ONCE, _HISTORIES_AT_ONCE = 2**14, 64
 
 
 @dataclasses.dataclass
@@ -54,14 +55,23 @@ class FittedNetwork(Fitted):
         histories = lay_out(features.table, features.settings.context)
         data = encode(features, histories, ids, [self.vocabulary], self.sizes)
         data = data._replace(attempts=data.attempts.replace(**fitted))
-        batches = make_batches(histories, np.arange(len(histories.students)), _STUDENTS_AT_ONCE)
-        capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
-        make_room_for_a_program()
         # Logs of similar size then share a compiled program.
-        batches = _padded(batches, 1, round_up(batches.shape[1], 1), NONE)
+        arguments, rows = (self.params, padded(data), 0), _ROWS_AT_ONCE
+        memory = features.memory or usual_memory(jax.local_devices()[:1])
         options = gpu_options("float32")
         run = jax.jit(predict_logits, static_argnums=(0, 1), compiler_options=options)
-        logits, _ = run(self.model, capacities, self.params, _rounded_up(data), 0, batches)
+        while True:
+            batches = _in_batches(histories.lengths, rows)
+            capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
+            batches = grown(batches, 1, round_up(batches.shape[1], 1), NONE)
+            make_room_for_a_program()
+            program = run.lower(self.model, capacities, *arguments, batches).compile()
+            if (needed := program.memory_analysis().temp_size_in_bytes) <= memory:  # type: ignore[union-attr]
+                break
+            if rows < histories.lengths.max():
+                raise does_not_fit("Predicting", needed, memory, data, capacities[-1])
+            rows = min(rows, capacities[-1].attempts) // 8
+        logits, _ = program(*arguments, batches)
         return expit(np.asarray(logits, np.float64)[np.flatnonzero(histories.weight)])
 
     def known(self) -> dict[str, Sequence[str]]:
@@ -87,22 +97,13 @@ def fallback_of(training: pd.DataFrame) -> np.ndarray:
     return (right + smoothed_share(correct)) / (tries + 1)
 
 
-def _rounded_up(data: Dataset) -> Dataset:
-    """With rows, histories and paths that no batch takes."""
-
-    def grown(array: np.ndarray | None, axis: int) -> np.ndarray | None:
-        return None if array is None else _padded(array, axis, round_up(array.shape[axis], 1), 0)
-
-    fitted = {name: getattr(data.attempts, name) for name in FITTED}
-    shared = data._replace(attempts=data.attempts.replace(**dict.fromkeys(FITTED)), weight=None)
-    shared = jax.tree.map(partial(grown, axis=0), shared)
-    fitted |= {name: grown(x, 1) for name, x in fitted.items() if name != "difficulty"}
-    return Dataset(shared.attempts.replace(**fitted), shared.starts, grown(data.weight, 1))
-
-
-def _padded(array: np.ndarray, axis: int, size: int, value: int) -> np.ndarray:
-    widths = [(0, size - old if each == axis else 0) for each, old in enumerate(array.shape)]
-    return np.pad(array, widths, constant_values=value)
+def _in_batches(lengths: np.ndarray, rows: int) -> np.ndarray:
+    """[batches, B] Histories in order, about `rows` attempts at a time."""
+    cost = lengths.clip(_ROWS_AT_ONCE // _HISTORIES_AT_ONCE, max(1, rows)).astype(np.int64)
+    _, counts = np.unique((np.cumsum(cost) - cost) // max(1, rows), return_counts=True)
+    batches = np.full((len(counts), counts.max()), NONE, np.int32)
+    batches[spread(counts)] = np.arange(len(lengths))
+    return batches
 
 
 def _situation(table: pd.DataFrame) -> np.ndarray:

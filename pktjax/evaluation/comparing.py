@@ -187,7 +187,7 @@ def compare(
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     read, (table, split_of) = table["student"].nunique(), _split_each(log, table, plan, notes)
     needs = {need for variant in variants for need in variant.estimator.inputs}
-    built = build_features(log, table, needs, features, vectors)
+    built = build_features(log, table, needs, features, vectors)._replace(memory=memory)
     notes.say(*built.notes)
 
     run_seeds = [(seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]

@@ -16,6 +16,7 @@ class Dataset(NamedTuple):
     # Each row's share of its student's loss, or 1. It is 0 for a row that is only context, and for
     # an item that the fold's training students never attempted.
     weight: Array  # [F, N] float32
+    widths: Array  # [B] int32, the most items that one of a history's attempts has
 
     def of_fold(self, fold: int) -> Attempts:
         fitted = {x: getattr(self.attempts, x) for x in FITTED}
@@ -36,6 +37,7 @@ class Capacity(NamedTuple):
 
     attempts: int
     paths: int = 0  # distinct paths
+    items: int = 0  # of one attempt; 0 is as many as any has
 
 
 Capacities = tuple[Capacity, ...]  # rising; each costs a compilation
@@ -56,6 +58,8 @@ def take_batch(data: Dataset, fold: Array, histories: Array, capacity: Capacity)
     rows = jnp.where(is_real, data.starts[histories[history]] + position, 0)
     attempts = whole.map_rows(lambda name, x: x[fold, rows] if name in FITTED else x[rows])
     attempts = attempts.replace(lengths=lengths, difficulty=whole.difficulty[fold])
+    if capacity.items:
+        attempts = attempts.replace(items=whole.items[rows, : capacity.items])
     if whole.paths is not None:
         paths = jnp.where(is_real[:, None], attempts.paths, NONE)
         used, _, paths = distinct(paths, whole.path_table.shape[1], capacity.paths)

@@ -76,6 +76,7 @@ class Features(NamedTuple):
     needs: Collection[str]
     notes: tuple[str, ...]
     inputs: tuple[dict[str, Any], ...]  # the vectors' size, hash and making, for the run's record
+    memory: float | None = None  # the bytes that predicting may use; by default, most that is free
 
     def only(self, needs: Collection[str]) -> "Features":
         """Without what a model does not read, which would cost it time in every batch."""

@@ -72,7 +72,9 @@ def encode(
     learnable = [
         (each.seen[attempts.items] & (attempts.items != NONE)).any(1) for each in vocabularies
     ]
-    return Dataset(attempts, starts, histories.weight * np.stack(learnable))
+    slots = np.where(attempts.items == NONE, 0, np.arange(1, ids.shape[1] + 1, dtype=np.int32))
+    widths = np.maximum.reduceat(slots, starts).max(axis=1)
+    return Dataset(attempts, starts, histories.weight * np.stack(learnable), widths)
 
 
 def round_up(size: int, steps: int = 16) -> int:

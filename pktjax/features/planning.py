@@ -15,6 +15,7 @@ from pktjax.features.windows import Histories, lay_out
 from pktjax.sorting import spread
 
 _ROWS_WORTH_A_COMPILATION = 2048
+_ROWS_WORTH_NARROWING = 2 * 10**6  # in all epochs together
 
 
 class Fold(NamedTuple):
@@ -107,7 +108,7 @@ def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def batch_sizes(data: Dataset, fold: int, *plans: np.ndarray) -> np.ndarray:
-    """[batches, 2] The attempts and distinct paths in each batch of these [..., B] histories."""
+    """[batches, 3] A `Capacity` for each batch of these [..., B] histories."""
     attempts = data.of_fold(fold)
     flat = (plan.reshape(-1, plan.shape[-1]) for plan in plans)
     # In pieces, to bound the memory of the product below.
@@ -118,18 +119,28 @@ def batch_sizes(data: Dataset, fold: int, *plans: np.ndarray) -> np.ndarray:
         uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))
         holds = (incidence(np.arange(len(x)), x, len(attempts.lengths)) for x in pieces)
         paths = np.concatenate([np.diff((x @ uses).indptr) for x in holds])
-    return np.stack([rows, paths], axis=1)
+    items = np.concatenate([data.widths[x].max(axis=1, initial=0, where=x != NONE) for x in pieces])
+    return np.stack([rows, paths, items], axis=1)
 
 
 def capacities_for(sizes: np.ndarray, steps: int = 16) -> Capacities:
     """As a rule, one capacity that holds every batch.
 
     Where a few very long histories would make most batches mostly padding, those get another.
+    So do a few attempts with very many skills.
     """
-    largest = Capacity(*(round_up(size, steps) for size in sizes.max(axis=0)))
+    items = sizes[sizes[:, 0] > 0, 2:]
+    if items.size and sizes[:, 0].sum() >= _ROWS_WORTH_NARROWING:
+        usual = max(1, int(np.quantile(items, 0.75, method="higher")))
+        if items.max() >= 4 * usual:
+            narrow = capacities_for(sizes[sizes[:, 2] <= usual, :2], steps)
+            return *(x._replace(items=usual) for x in narrow), capacities_for(sizes[:, :2], steps)[
+                -1
+            ]
+    largest = Capacity(*(round_up(size, steps) for size in sizes[:, :2].max(axis=0)))
     small = sizes[:, 0] <= largest.attempts / 3
     if largest.attempts < _ROWS_WORTH_A_COMPILATION or small[sizes[:, 0] > 0].mean() <= 0.5:
         return (largest,)
     # Rounding up must not let a batch into a capacity that lacks room for its paths.
     fitting = sizes[:, 0] <= round_up(sizes[small, 0].max(), steps)
-    return *capacities_for(sizes[fitting], steps), largest
+    return *capacities_for(sizes[fitting, :2], steps), largest

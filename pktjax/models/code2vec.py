@@ -64,10 +64,11 @@ class CodeEncoder(Layer):
         used_paths = paths.max() + 1
 
         # A softmax ignores a constant, so the score has no bias of its own.
-        query = self.uniform("query", width, fan_in=width)
+        inner = len(self.get_variable("params", "query", range(width)))  # of all the items
+        query = self.uniform("query", inner, fan_in=width)
         if self.scorer == "tanh":
-            kernel = self.uniform("kernel", width, width, fan_in=width)
-            bias = self.uniform("bias", width, fan_in=width)
+            kernel = self.uniform("kernel", width, inner, fan_in=width)
+            bias = self.uniform("bias", inner, fan_in=width)
         else:
             kernel, bias = query[:, None], jnp.zeros(1, query.dtype)
         path_kernel, response_kernel = jnp.split(kernel, [3 * self.embedding])

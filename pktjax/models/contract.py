@@ -138,6 +138,14 @@ def needs_of(model: object) -> frozenset[str]:
     return frozenset(needs)
 
 
+def item_tables_of(model: object) -> tuple[str, ...]:
+    """The parameters with a row for each item, if the model reads an item's id for nothing else.
+
+    Such a table has any shared rows first, and then blocks of Q rows. A subclass must say so anew.
+    """
+    return tuple(getattr(model, "item_tables", ())) if "item_tables" in vars(type(model)) else ()
+
+
 def flaws_of(model: object) -> tuple[str, ...]:
     return tuple(getattr(model, "flaws", ()))
 

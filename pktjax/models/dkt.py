@@ -103,6 +103,7 @@ class DKT(Layer):
 
     hidden: int = 128
     carries_state: ClassVar[bool] = True
+    item_tables = ("response_kernel", "output_kernel", "output_bias")
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:
@@ -142,6 +143,11 @@ class CodeDKT(_ReadsCode):
     Gives [N] logits. With `axis="paths"`, row `n` reads the code of its visible rows alone. With
     "time" it reads its own and later attempts too, which is a leak.
     """
+
+    @property
+    def item_tables(self) -> tuple[str, ...]:
+        is_plain = self.scorer == "tanh" and not self.w0
+        return (*DKT.item_tables, "kernel", "code_kernel") if is_plain else ()
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

@@ -20,6 +20,7 @@ from pktjax.models import (
 )
 
 _BLOCK = 32  # rows that share their keys
+_MOST_BLOCKS = 1024
 
 
 def simplekt(p: Any, sequence: Sequence, heads: int, layers: int, window: int) -> jax.Array:
@@ -125,9 +126,23 @@ def attend(
     def by_head(x: jax.Array, rows: jax.Array) -> jax.Array:
         return read_rows(x, rows).reshape(*rows.shape, heads, -1).swapaxes(1, 2)
 
-    blocks = by_head(keys, rows), by_head(keys, read), by_head(values, read), read, start, end
-    mixed = map_rows(_attend_blocks, None, blocks, -(-attempts.count // _BLOCK), 2)
+    def mix(rows: jax.Array, read: jax.Array, *bounds: jax.Array) -> jax.Array:
+        blocks = by_head(keys, rows), by_head(keys, read), by_head(values, read), read, *bounds
+        count = -(-(attempts.count - rows[0, 0]) // _BLOCK)
+        return map_rows(_attend_blocks, None, blocks, count, 2)
+
+    if len(rows) <= _MOST_BLOCKS:
+        mixed = mix(rows, read, start, end)
+    else:  # each block has a copy of its keys, so a very long history is taken in parts
+        parts = [_in_parts(x) for x in (rows, read, start, end)]
+        mixed = jax.lax.map(jax.checkpoint(lambda part: mix(*part)), parts)
+        mixed = mixed.reshape(-1, *mixed.shape[2:])[: len(rows)]
     return mixed.swapaxes(1, 2).reshape(rows.size, -1)[:size]
+
+
+def _in_parts(blocks: jax.Array) -> jax.Array:
+    whole = jnp.pad(blocks, ((0, -len(blocks) % _MOST_BLOCKS), (0, 0)))
+    return whole.reshape(-1, _MOST_BLOCKS, blocks.shape[1])
 
 
 def _attend_blocks(_: None, blocks: tuple[jax.Array, ...]) -> jax.Array:

@@ -13,10 +13,10 @@ from jax.sharding import make_single_device_sharding
 from jax.stages import Compiled, Lowered, Traced
 
 from pktjax.compile_cache import make_room_for_a_program
-from pktjax.errors import InputError
 from pktjax.features.batches import Dataset
 from pktjax.models.products import gpu_options
 from pktjax.models.rows import on_cpu
+from pktjax.sweep.memory import does_not_fit
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 
 _RUNS_ONCE: dict[str, Any] = {"xla_backend_optimization_level": 0}  # halves the time to compile
@@ -38,6 +38,7 @@ class Program:
         self._compiled: dict[Any, tuple[Compiled, Compiled]] = {}
         usage: Any = self.on(jax.local_devices()[0])[1].memory_analysis()
         self.memory: int = usage.temp_size_in_bytes + usage.output_size_in_bytes  # beyond the data
+        self.weights: int = usage.output_size_in_bytes  # with the optimizer's and the best epoch's
 
     def on(self, device: Any) -> tuple[Compiled, Compiled]:
         """`start_training` and `run_epoch`, compiled when a device first needs them."""
@@ -62,10 +63,8 @@ def compile_program(
         if program.memory <= memory:
             return program
         if width == 1:
-            raise InputError(
-                f"One training needs {program.memory / 1e9:.2g} GB, but {memory / 1e9:.2g} GB are "
-                "available. Use a smaller batch or embedding, or cap the history with --context."
-            )
+            sizes = data, setup.capacities[-1], program.weights
+            raise does_not_fit("One training", program.memory, memory, *sizes)
         width = max(1, int(width * memory / program.memory))
 
 

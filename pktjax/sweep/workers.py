@@ -17,12 +17,11 @@ from pktjax.models.products import Precision, on_a_recent_gpu
 from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.checkpoints import Checkpoints
-from pktjax.sweep.memory import free_memory
+from pktjax.sweep.memory import usual_memory
 
 Result = TypeVar("Result")
 
 _ACCELERATOR_WIDTH = 64
-_SHARE_OF_FREE_MEMORY = 0.8
 
 
 def hardware() -> dict[str, Any]:
@@ -71,7 +70,7 @@ class Workers:
         # A CPU's devices share its memory, and each loads its own copy of a program.
         self.devices = jax.local_devices()[: MOST_PROGRAMS if on_cpu() else None]
         self.most_programs = MOST_PROGRAMS // (len(self.devices) if on_cpu() else 1)
-        self.memory = memory or _SHARE_OF_FREE_MEMORY * min(map(free_memory, self.devices))
+        self.memory = memory or usual_memory(self.devices)
         self.width = width or (1 if on_cpu() else _ACCELERATOR_WIDTH)
         self.threads = threads or (joblib.cpu_count() if on_cpu() else 2 * len(self.devices))
         self.precision = precision

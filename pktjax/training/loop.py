@@ -113,6 +113,7 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
             data,
             member.fold,
             batches,
+            member.learning_rate if is_plain_adam(setup, member) else None,
         )
     params = training._replace(latest=latest).latest_params
 
@@ -152,6 +153,10 @@ def _validate(
     area = auc(logits, data.attempts.correct, weight > 0)
     loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum().clip(min=1e-9)
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)
+
+
+def is_plain_adam(setup: Setup, member: Member) -> bool:
+    return setup.optimizer == Optimizer() and not member.numbers and member.average is None
 
 
 def _optimizer(setup: Setup, member: Member) -> optax.GradientTransformationExtraArgs:

@@ -15,6 +15,7 @@ from pktjax.models.contract import Model, Params, logits_and_losses
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import products_in
 from pktjax.models.rows import longest_in_sweep
+from pktjax.training import tables
 
 
 class Weights(NamedTuple):
@@ -36,16 +37,20 @@ def train_epoch(
     data: Dataset,
     fold: Array,
     batches: Array,
+    adams_rate: Array = None,
 ) -> tuple[Weights, jax.Array]:
-    """Takes a step on each of [batches, B] histories. Also returns the weighted mean loss."""
+    """Takes a step on each of [batches, B] histories. Also returns the weighted mean loss.
 
-    def step(weights: Weights, histories: jax.Array) -> tuple[Weights, jax.Array]:
+    `adams_rate` is the learning rate, given only if `optimizer` is Adam with its defaults.
+    """
+
+    def step(weights: Weights, histories: jax.Array, narrow: Any = lambda x: x) -> Any:
         params, state, steps, average = weights
         noise = Dropout(jax.random.fold_in(dropout.key, steps), dropout.rate)
 
         def on_batch(function: Callable[..., Any], params: Params) -> Any:
             def call(batch: Batch) -> Any:
-                result = function(params, model, batch.attempts, batch.weight, noise)
+                result = function(params, model, narrow(batch.attempts), batch.weight, noise)
                 return result, batch.weight.sum()
 
             return _with_batch(call, capacities, data, fold, histories)
@@ -63,7 +68,12 @@ def train_epoch(
         stepped = Weights(params, state, steps + 1, average)
         return optax.tree.where(weight > 0, stepped, weights), jnp.stack([loss, weight])
 
-    weights, sums = lax.scan(step, weights, batches)
+    largest = capacities[-1]
+    if adams_rate is not None and tables.are_huge(model, weights.params, data, largest):
+        arguments = model, largest, adams_rate, weights, data, fold, batches
+        weights, sums = tables.scan_touched_rows(step, *arguments)
+    else:
+        weights, sums = lax.scan(step, weights, batches)
     loss, weight = sums.sum(axis=0)
     return weights, loss / weight
 
@@ -114,11 +124,18 @@ def _with_batch(
     fold: Array,
     histories: jax.Array,
 ) -> Any:
-    """Calls `function` on the batch, in the least of `capacities` that holds it."""
+    """Calls `function` on the batch, in the first of `capacities` that holds it."""
 
     def call(capacity: Capacity) -> Any:
         return function(take_batch(data, fold, histories, capacity))
 
-    rows = longest_in_sweep(jnp.sum(data.attempts.lengths[histories], where=histories != NONE))
-    outgrown = jnp.sum(rows > jnp.array([capacity.attempts for capacity in capacities]))
-    return lax.switch(outgrown, [partial(call, capacity) for capacity in capacities])
+    def most(counts: Array, reduce: Callable[..., jax.Array]) -> jax.Array:
+        return longest_in_sweep(reduce(jnp.where(histories == NONE, 0, counts[histories])))
+
+    fits = most(data.attempts.lengths, jnp.sum) <= jnp.array([x.attempts for x in capacities])
+    if any(x.items for x in capacities):
+        slots = jnp.array([x.items or data.attempts.items.shape[1] for x in capacities])
+        fits &= most(data.widths, jnp.max) <= slots
+    return lax.switch(
+        jnp.argmax(fits.at[-1].set(True)), [partial(call, capacity) for capacity in capacities]
+    )

@@ -40,6 +40,7 @@ _Training._train = noted
 main()
 """
 OPTIONS = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0 --no-nanny --nthreads 1"
+SCHEDULER = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
 TABLE = course(14).drop(columns="code")
 GRID = {"learning_rate": [0.01, 0.03, 0.1, 0.2, 0.3], "max_epochs": 4}
 
@@ -64,9 +65,8 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    settings = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        distributed.LocalCluster(**settings) as scheduler,
+        distributed.LocalCluster(**SCHEDULER) as scheduler,
         distributed.Client(scheduler, set_as_default=False) as client,
     ):
         yield (cluster := Cluster(client, tmp_path_factory.mktemp("workers")))
@@ -235,3 +235,15 @@ def test_what_is_no_cluster_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(pktjax.InputError, match=r"pip install .*\[cluster\]"):
         pktjax.fit(TABLE, "pfa", cluster=4)
+
+
+def test_a_lost_scheduler_ends_the_run_that_waits_for_a_worker():
+    with distributed.LocalCluster(**SCHEDULER) as scheduler:
+
+        class Closing(Progress):
+            def note(self, text):
+                if "no worker yet" in text:
+                    threading.Timer(0.5, scheduler.sync, [scheduler.scheduler.close]).start()
+
+        with pytest.raises(pktjax.InputError, match="scheduler has gone"):
+            pktjax.fit(TABLE, "pfa", cluster=scheduler.scheduler_address, progress=Closing())
