@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
+from sklearn.dummy import DummyClassifier
 from sklearn.metrics import log_loss, roc_auc_score
 
 import pktjax
@@ -151,7 +151,7 @@ def test_with_search_a_member_is_what_it_would_be_alone():
 
 
 def test_a_saved_ensemble_never_causes_an_import(tmp_path):
-    pktjax.save_model(pktjax.fit(TABLE, pktjax.Ensemble([LogisticRegression()])), tmp_path)
+    pktjax.save_model(pktjax.fit(TABLE, pktjax.Ensemble([DummyClassifier()], False)), tmp_path)
     with pytest.raises(pktjax.InputError, match="holds your own model"):
         pktjax.load_model(tmp_path)
     description = json.loads((tmp_path / "model.json").read_text()) | {"built_in": "ensemble"}

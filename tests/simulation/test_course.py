@@ -102,7 +102,7 @@ def test_it_has_the_shape_of_codeworkout(events, runs):
     shapes = {}
     for assignment, rows in runs.groupby("AssignmentID"):
         sample = rows.iloc[:2282]
-        paths, parsed = paths_of(sample["Code"], max_paths=500)
+        paths, parsed = paths_of(sample["Code"], max_paths=500, keep="first")
         counts = (paths[parsed] >= 0).sum(axis=1)
         paths = paths[:, :100].astype(np.int64)
         triples = 1000 * paths + (2 * sample["ProblemID"] + sample["correct"]).to_numpy()[:, None]
