@@ -52,7 +52,7 @@ class HeldOut(Fitted):
     made: pd.DataFrame
 
     def predict(self, data: Features) -> dict[str, Any]:
-        return dict(self.made.loc[data.table.index].items())
+        return {name: self.made[name].loc[data.table.index] for name in Chance._fields}
 
 
 @dataclasses.dataclass

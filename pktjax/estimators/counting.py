@@ -75,8 +75,8 @@ def _ticks(table: pd.DataFrame, history: np.ndarray, clock: str) -> tuple[np.nda
     if (missing[end] > missing[start]).any():
         raise InputError("The model was fitted on a log with times, so its attempts need a `time`.")
     # Under --file-order times can fall, and a clock does not.
-    ticks = times.fillna(_EPOCH).dt.as_unit("us").astype("int64").groupby(history).cummax()
-    return ticks.to_numpy(), ticks.to_numpy()[end - 1]
+    latest = times.fillna(_EPOCH).dt.as_unit("us").astype("int64").groupby(history).cummax()
+    return latest.to_numpy(), latest.to_numpy()[end - 1]
 
 
 class _Record(NamedTuple):

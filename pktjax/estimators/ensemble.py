@@ -157,7 +157,7 @@ class Ensemble(Estimator):
 
         data, label = task.data.only(member.estimator.inputs), f"{task.label}: {member.name}"
         own = Task(data, folds, [seed], task.workers, label)
-        candidates = Grid().candidates(member, self.search and folds[0].validation.any())
+        candidates = Grid().candidates(member, self.search and bool(folds[0].validation.any()))
         task.workers.progress.expect(count_jobs(own, candidates, is_nested))
         return tune(own, candidates, is_nested).fitted
 

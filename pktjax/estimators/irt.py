@@ -53,7 +53,7 @@ class IRT(Estimator):
         # At this scale, the one penalty is a normal prior of that spread on the abilities.
         values = np.tile([1, self.spread * math.sqrt(self.penalty)], len(table))
         columns = np.stack([problem, student], axis=1, dtype=np.int32).ravel()
-        design = sparse.csr_array((values, columns, np.arange(0, len(values) + 1, 2, np.int32)))
+        design = sparse.csr_array((values, columns, 2 * np.arange(len(table) + 1, dtype="i4")))
         weights = logistic_weights(design, table["correct"].to_numpy(bool), self.penalty)
         return FittedIRT(self, pd.Index(problems), weights[: 1 + len(problems)])
 
