@@ -30,7 +30,7 @@ class QIKT(Published):
     auxiliary: float = 1.0
     needs = ("skills", "problems")
     training = Published.training | {"learning_rate": 2e-3, "dropout": 0.4}
-    grid: ClassVar = {"learning_rate": (5e-4, 2e-3), "dropout": (0.2, 0.4)}
+    grid: ClassVar = {"learning_rate": (5e-4, 2e-3), "auxiliary": (1.0, 2.0)}
 
     @nn.compact
     def __call__(self, attempts: Attempts, dropout: Dropout | None = None) -> jax.Array:

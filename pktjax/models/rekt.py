@@ -33,11 +33,11 @@ class _Gate(NamedTuple):
 class ReKT(Published):
     """ReKT (Shen et al., 2024): a state for each problem, each skill and the whole."""
 
-    hidden: int = 128
+    hidden: int = 64
     is_recurrent = True
     needs = ("skills", "problems")
-    training = Published.training | {"learning_rate": 4e-3, "dropout": 0.4}
-    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3, "dropout": 0.3}
+    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.3, 0.5)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:
