@@ -101,10 +101,6 @@ def _combine(cell: Cell, from_input: jax.Array, from_state: jax.Array) -> jax.Ar
     return jnp.hstack([one + other, one_rest, other_rest])
 
 
-def _for_sums(cell: Cell, kernel: jax.Array) -> jax.Array:
-    return _combine(cell, jnp.zeros_like(kernel), kernel)
-
-
 def _split(cell: Cell, d_sums: jax.Array) -> tuple[jax.Array, ...]:
     """The gradients of the input's product and of the state's."""
     shape = jax.ShapeDtypeStruct((len(d_sums), d_sums.shape[1] // 4 * cell.gates), d_sums.dtype)
@@ -205,8 +201,7 @@ def _forward(
     cell: Cell, kernel: jax.Array, bias: jax.Array, inputs: jax.Array, schedule: _Schedule
 ) -> tuple[jax.Array, Any]:
     if fused.can_run(len(kernel)):
-        given = _combine(cell, inputs, jnp.broadcast_to(bias, inputs.shape))
-        saved = fused.forward(cell, _for_sums(cell, kernel), given, schedule.lengths)
+        saved = fused.forward(cell, kernel, bias, inputs, schedule.lengths)
     else:
         saved = _forward_loop(cell, kernel, bias, inputs, schedule)
     return saved[0][:, : len(kernel)], (kernel, schedule, saved)
@@ -216,7 +211,7 @@ def _backward(cell: Cell, residuals: Any, d_outputs: jax.Array) -> tuple[Any, ..
     kernel, schedule, saved = residuals
     width, size, states = len(kernel), len(d_outputs), saved[0]
     if fused.can_run(width):
-        d_sums = fused.backward(cell, _for_sums(cell, kernel), saved, d_outputs, schedule.lengths)
+        d_sums = fused.backward(cell, kernel, saved, d_outputs, schedule.lengths)
     else:
         d_sums = _backward_loop(cell, kernel, saved, d_outputs, schedule)
     d_inputs, d_from_states = _split(cell, d_sums)
