@@ -17,16 +17,16 @@ exclude_patterns = ["results", "site"]
 extensions = [
     "myst_parser",
     "sphinx.ext.autodoc",
-    "sphinx.ext.autosummary",
     "sphinx.ext.napoleon",
     "sphinxcontrib.typer",
 ]
 html_theme = "furo"
 html_show_copyright = html_copy_source = False
+smartquotes = False  # which would join the hyphens of an option
 myst_heading_anchors = 3
 default_role = "py:obj"
 autodoc_default_options = {"members": True}
-autodoc_inherit_docstrings = autosummary_generate = add_module_names = False
+autodoc_inherit_docstrings = add_module_names = False
 autodoc_preserve_defaults = napoleon_use_ivar = True
 autodoc_typehints = "none"
 toc_object_entries_show_parents = "hide"

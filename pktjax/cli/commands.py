@@ -81,9 +81,9 @@ def fit(
     settings: Annotated[
         Path | None, Option(metavar="DIR", help="Use the winning settings of this comparison.")
     ] = None,
-    learning_rate: Annotated[float | None, Option(show_default="0.002")] = None,
-    dropout: Annotated[float | None, Option(show_default="0.2")] = None,
-    batch_size: Annotated[int | None, Option(show_default="16")] = None,
+    learning_rate: Annotated[float | None, Option(show_default="the model's own, or 0.002")] = None,
+    dropout: Annotated[float | None, Option(show_default="the model's own, or 0.2")] = None,
+    batch_size: Annotated[int | None, Option(show_default="the model's own, or 16")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train one model for each assignment, and save them together."""

@@ -111,7 +111,7 @@ def fit(
         epochs: Trains exactly this many epochs, on every student, with no early stop.
         tuned: `Comparison.settings`. Each assignment gets its winning hyperparameters, and the log
             is read and encoded as the comparison's was.
-        learning_rate, dropout, batch_size: By default 0.002, 0.2 and 16. They override `tuned`.
+        learning_rate, dropout, batch_size: They override `tuned`, and the defaults of `Network`.
         reading: Keywords of `read_log`. They override `tuned`, as `features` do.
 
     The other arguments are as in `compare`.

@@ -111,7 +111,7 @@ def _questions(
                     f"{', '.join(every[column].unique()[:12])}."
                 )
             every = every[every[column].isin(wanted)]
-    in_log = table.groupby("problem")["skill"].last()
-    skill = every["problem"].map(fitted.skills_of).fillna(every["problem"].map(in_log))
+    in_log = table.groupby("problem")["skill"].last().to_dict()
+    skill = every["problem"].map(in_log | dict(fitted.skills_of)).astype(object)
     group = runs.POOLED if fitted.pooled else every["assignment"]
     return every.assign(skill=skill.fillna(every["problem"]).astype("str"), **{runs.GROUP: group})
