@@ -1,11 +1,11 @@
 """Finds leaks by running a model or a pipeline. JAX is imported only for pktjax's own."""
 
-from pktjax.auditing.auditor import audit
+from pktjax.auditing.auditor import assert_causal, assert_ignores, audit
 from pktjax.auditing.dependence import dependence_matrix, draw_dependence, gradient_matrix
 from pktjax.auditing.loading import as_function
 from pktjax.auditing.padded import Padded, from_padded
 from pktjax.auditing.pipeline import PIPELINE_CHECKS, PipelineAudit, audit_pipeline
-from pktjax.auditing.testing import assert_causal, assert_ignores
+from pktjax.auditing.pykt import from_pykt
 from pktjax.probing.checks import CHECKS
 from pktjax.probing.verdict import Audit, Leak
 
@@ -24,5 +24,6 @@ __all__ = [
     "dependence_matrix",
     "draw_dependence",
     "from_padded",
+    "from_pykt",
     "gradient_matrix",
 ]

@@ -36,7 +36,7 @@ def dependence_matrix(
     caller, editor = Caller(function, is_real=pool.is_real), Editor(table, pool, rng)
     usual = caller(table)
     rounding = rounding_of(usual, 0).fine
-    if np.abs(caller(table) - usual).max() > rounding:
+    if np.abs(caller(table, seed=1) - usual).max() > rounding:
         raise InputError("A random model has no dependence matrix. Turn dropout and sampling off.")
     probes = (editor.change(table.index == x, editor.open, OUTCOMES) for x in range(length))
     moves = np.abs([caller.observe(x, x.after) - usual[editor.open] for x in probes]).T

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pktjax.auditing.pykt import from_pykt
 from pktjax.errors import InputError
 from pktjax.probing.attempt_pool import LONGEST, AttemptPool, invent, random_from, sample
 from pktjax.probing.calling import Function, running_users_code
+from pktjax.probing.rounds import Auditable
 from pktjax.reading import Data
 
 
 class Setting(NamedTuple):
-    function: Function
+    model: Auditable
     pool: AttemptPool
     table: pd.DataFrame
     rng: np.random.Generator
@@ -26,7 +28,7 @@ def as_function(model: Any, data: Data | None = None, *, seed: int = 0) -> Funct
 
     A network is compiled once, for many tests.
     """
-    return set_up(model, data, LONGEST, seed).function
+    return set_up(model, data, LONGEST, seed).model
 
 
 def set_up(model: Any, data: Data | None, longest: int, seed: int) -> Setting:
@@ -35,15 +37,16 @@ def set_up(model: Any, data: Data | None, longest: int, seed: int) -> Setting:
     rng, function = random_from(seed), plain_function(model)
     if function is not None:
         pool = invent(rng) if data is None else sample(data, rng)
-        return Setting(function, pool, pool.table(rng, longest), rng)
+        model = function if isinstance(function, Auditable) else Auditable(function)
+        return Setting(model, pool, pool.table(rng, longest), rng)
 
-    from pktjax.probing import estimators as models  # and with it JAX
+    from pktjax.probing import estimators  # and with it JAX
 
     with running_users_code("The model could not be set up", quote=data is None):
-        model = models.open_model(model)
-        pool = models.pool_for(model, data, rng)
+        model = estimators.open_model(model)
+        pool = estimators.pool_for(model, data, rng)
         table = pool.table(rng, longest)
-        return Setting(models.function_of(model, table, seed), pool, table, rng)
+        return Setting(estimators.auditable(model, table, seed), pool, table, rng)
 
 
 def plain_function(model: Any) -> Function | None:
@@ -59,6 +62,8 @@ def plain_function(model: Any) -> Function | None:
         if "+" in os.fspath(model):
             raise InputError(f"{module}:{name} is a function, so it has no settings to add with +.")
         model = found
+    if hasattr(model, "model_name") and hasattr(model, "named_parameters"):
+        return from_pykt(model)
     return model if _is_function(model) else None
 
 

@@ -18,7 +18,7 @@ _COLUMNS = ("student", "assignment", *PROBLEM, *CLOCK, *ANSWER, "code", "languag
 
 LONGEST = 260  # overflows a window of 50, 100, 200 or 256 attempts
 _LENGTHS = (20, np.inf, 9, 110, 40, 12)
-_ATTEMPTS, _TESTS = 24, 5
+_ATTEMPTS, _TESTS, _DRAWN = 24, 5, 10_000
 _PROBLEMS = tuple(f"p{number}" for number in range(1, 7))
 _SKILLS = ("lists", "loops", "lists~~loops", "strings")
 _COUNTS = (0, 1, 2, 3, 0, 1, 8, 90)  # for a column of which only the name is known
@@ -39,6 +39,7 @@ class AttemptPool(NamedTuple):
     students: Sequence[str]  # sorted; the first holds the catalogue
     start: pd.Timestamp
     is_real: bool  # so its code and extra columns must stay out of messages
+    has_ties: bool = False  # of the log that it was drawn from
     known: Collection[str] = ()  # the extra columns that a prediction may read of its own attempt
 
     def with_columns(
@@ -51,9 +52,11 @@ class AttemptPool(NamedTuple):
         known = [labels.get(plain(name), name) for name in known]
         return self._replace(attempts=self.attempts.assign(**added), known=known)
 
-    def table(self, rng: np.random.Generator, longest: int = LONGEST) -> pd.DataFrame:
+    def table(
+        self, rng: np.random.Generator, longest: int = LONGEST, sizes: Sequence[float] = _LENGTHS
+    ) -> pd.DataFrame:
         """Histories of many lengths, with ties throughout and at both ends."""
-        lengths = np.minimum(_LENGTHS, longest).astype(int)
+        lengths = np.minimum(sizes, longest).astype(int)
         tied = rng.random(lengths.sum()) < 0.15
         tied[[1, -1]], tied[[2, -2]] = True, False
         return self.deal(lengths, rng.integers(len(self.attempts), size=len(tied)), tied)
@@ -93,6 +96,12 @@ def extras_of(table: pd.DataFrame) -> list[str]:
     return [name for name in table.columns if name not in _COLUMNS]
 
 
+def donors(attempts: pd.DataFrame, answers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each answer, the place of an attempt that has it."""
+    right, wrong = (np.flatnonzero(attempts["correct"] == x) for x in (1, 0))
+    return np.where(answers, rng.choice(right, len(answers)), rng.choice(wrong, len(answers)))
+
+
 def invent(
     rng: np.random.Generator, problems: Sequence[str] = _PROBLEMS, assignment: str = "a1"
 ) -> AttemptPool:
@@ -122,8 +131,13 @@ def largest_assignment(log: Log, among: Sequence[str] = ()) -> pd.DataFrame:
 
 def sample(data: Data, rng: np.random.Generator, assignments: Sequence[str] = ()) -> AttemptPool:
     """Right and wrong attempts at the commonest problems of the largest of `assignments`."""
-    table = largest_assignment(log_of(data), assignments)
-    shuffled = table.sample(frac=1, random_state=rng)
+    log = log_of(data)
+    table = largest_assignment(log, assignments)
+    # Enough of each answer to choose from, however large the log is.
+    places = rng.permutation(len(table))
+    is_right = table["correct"].to_numpy(bool)[places]
+    is_drawn = np.where(is_right, is_right.cumsum(), (~is_right).cumsum()) <= _DRAWN
+    shuffled = table.take(places[is_drawn])
     common = shuffled["problem"].value_counts().index[: len(_PROBLEMS)]
     # Most wrong answers may score 0, and a score can only be changed to one in the sample.
     kinds = shuffled.filter(["correct", "score"]).assign(rare=~shuffled["problem"].isin(common))
@@ -135,6 +149,9 @@ def sample(data: Data, rng: np.random.Generator, assignments: Sequence[str] = ()
         rng,
         is_real=True,
     )
+    equal = np.flatnonzero(np.diff(log.attempts["moment"]) == 0)
+    students = log.attempts["student"].array
+    pool = pool._replace(has_ties=bool(np.any(students.take(equal) == students.take(equal + 1))))
     return pool._replace(start=table["time"].min()) if "time" in table else pool
 
 

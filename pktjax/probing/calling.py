@@ -1,8 +1,10 @@
 """Calls the function under audit, and trusts nothing about it."""
 
+import random
+import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +22,38 @@ class Caller:
         self._function, self._is_real = function, is_real
         self.calls = 0
 
-    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+    def __call__(self, table: pd.DataFrame, seed: int = 0) -> np.ndarray:
         """[N] predictions. The function gets a copy, numbered from 0, to treat as it likes."""
         self.calls += 1
         given = table.reset_index(drop=True).copy()
         place = f"The model failed on a table of {len(table)} rows"
         if self.calls == 1:
             place += f" with histories of up to {table['student'].value_counts().max()} attempts"
-        with running_users_code(place, quote=not self._is_real):
+        with running_users_code(place, quote=not self._is_real), seeded(seed):
             result = self._function(given)
         return _predictions(result, table)
 
-    def observe(self, probe: Probe, table: pd.DataFrame) -> np.ndarray:
+    def observe(self, probe: Probe, table: pd.DataFrame, seed: int = 0) -> np.ndarray:
         """The watched predictions for one of the probe's two tables."""
         if probe.through_memory:
-            self(table)
+            self(table, seed)
             table = probe.before
-        return self(table)[table.index.get_indexer(pd.Index(probe.watched))]
+        return self(table, seed)[table.index.get_indexer(pd.Index(probe.watched))]
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators of Python, NumPy and PyTorch, and then puts their states back."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):  # a model that uses it has imported it
+            for generator in (torch.default_generator, *torch.cuda.default_generators):
+                stack.callback(generator.set_state, generator.get_state())
+                generator.manual_seed(seed)
+        yield
 
 
 @contextmanager

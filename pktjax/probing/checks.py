@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import NamedTuple
 
 from pktjax.errors import InputError
@@ -10,12 +9,16 @@ from pktjax.probing.attempt_pool import AttemptPool
 from pktjax.probing.edits import TURNS, Editor, Probe
 
 OUTCOMES = ("answer", "code", "extras")
-MEMORY = "earlier-calls"
+MEMORY, TIES = "earlier-calls", "tied-attempts"
+# The fields that `Editor.change` takes, as a report names them.
+INPUTS = {"answer": "answers", "code": "code", "problem": "problems", "time": "times"}
+INPUTS |= {"score": "scores", "tests": "test verdicts", "extras": "extra columns"}
 
 
 class Check(NamedTuple):
     reads: str  # completes "a prediction reads ..."
     probe: Callable[[Editor, int], Probe]
+    inputs: tuple[str, ...] = ()  # it says nothing of a model that ignores all of these
     # To save calls, such a probe edits every student at once. Only what a student's own edits do
     # to their own predictions counts against it.
     within_student: bool = True
@@ -35,15 +38,21 @@ def _earlier_calls(editor: Editor, turn: int) -> Probe:
     return dataclasses.replace(editor.change(rows, editor.open, OUTCOMES), through_memory=True)
 
 
-def _later(fields: tuple[str, ...], editor: Editor, turn: int) -> Probe:
-    _, since = editor.cut(turn, editor.has_later)
-    return editor.change(since > 0, since <= 0, fields)
+def _later(reads: str, *fields: str) -> Check:
+    def probe(editor: Editor, turn: int) -> Probe:
+        _, since = editor.cut(turn, editor.has_later)
+        return editor.change(since > 0, since <= 0, fields)
+
+    return Check(reads, probe, fields)
 
 
-def _own(field: str, editor: Editor, turn: int) -> Probe:
-    # A right answer has the full score and passes every test, so those cannot change alone.
-    own, _ = editor.cut(turn, editor.is_wrong if field in ("score", "tests") else True)
-    return editor.change(own, own, [field])
+def _own(reads: str, field: str) -> Check:
+    def probe(editor: Editor, turn: int) -> Probe:
+        # A right answer has the full score and passes every test, so those cannot change alone.
+        own, _ = editor.cut(turn, editor.is_wrong if field in ("score", "tests") else True)
+        return editor.change(own, own, [field])
+
+    return Check(reads, probe, (field,))
 
 
 def _tied(editor: Editor, turn: int) -> Probe:
@@ -76,23 +85,28 @@ def _others(editor: Editor, turn: int) -> Probe:
 
 CHECKS = {
     MEMORY: Check("what an earlier call was given", _earlier_calls, within_student=False),
-    "own-answer": Check("the answer that it predicts", partial(_own, "answer")),
-    "own-score": Check("its own attempt's score", partial(_own, "score")),
-    "own-tests": Check("its own attempt's test verdicts", partial(_own, "tests")),
-    "own-code": Check("its own attempt's code", partial(_own, "code")),
-    "own-columns": Check("an extra column of its own attempt", partial(_own, "extras")),
-    "later-answers": Check("later answers", partial(_later, ("answer",))),
-    "later-code": Check("later code", partial(_later, ("code",))),
-    "later-problems": Check("later problems or skills", partial(_later, ("problem",))),
-    "later-times": Check("when later attempts were made", partial(_later, ("time",))),
-    "later-columns": Check(
-        "later scores, verdicts or extra columns", partial(_later, ("score", "tests", "extras"))
-    ),
-    "tied-attempts": Check("attempts with the same time and order as its own", _tied),
+    "own-answer": _own("the answer that it predicts", "answer"),
+    "own-score": _own("its own attempt's score", "score"),
+    "own-tests": _own("its own attempt's test verdicts", "tests"),
+    "own-code": _own("its own attempt's code", "code"),
+    "own-columns": _own("an extra column of its own attempt", "extras"),
+    "later-answers": _later("later answers", "answer"),
+    "later-code": _later("later code", "code"),
+    "later-problems": _later("later problems or skills", "problem"),
+    "later-times": _later("when later attempts were made", "time"),
+    "later-columns": _later("later scores, verdicts or extra columns", "score", "tests", "extras"),
+    TIES: Check("attempts with the same time and order as its own", _tied),
     "length": Check("how many attempts are still to come", _length),
     "padding": Check("the lengths of other histories", _padding, within_student=False),
     "other-students": Check("other students' attempts", _others, within_student=False),
 }
+
+
+def any_use_of(field: str, editor: Editor) -> Probe:
+    """Moves some prediction of a model that reads `field` at all, fairly or not."""
+    rows = editor.cut(0)[1] > 0 if field == "time" else editor.half()
+    probe = editor.change(rows, editor.open & ~rows, [field])
+    return dataclasses.replace(probe, watched=editor.table.index[editor.open].to_numpy())
 
 
 def check_names(names: Collection[str], checks: Collection[str]) -> None:

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+import random
+from collections.abc import Generator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,9 +14,11 @@ import pandas as pd
 from scipy.special import expit
 
 from pktjax.estimators.fitting import FittedModel, fit
+from pktjax.estimators.interface import Estimator
 from pktjax.estimators.network import Network
 from pktjax.estimators.predicting import predict
 from pktjax.estimators.registry import MODELS, estimator_of, variant_of
+from pktjax.estimators.runs import Seeds
 from pktjax.estimators.saving import load_model
 from pktjax.features.attempts import COLUMN, KNOWN, Attempts, named
 from pktjax.features.building import Features, FeatureSettings, build_features
@@ -22,13 +26,26 @@ from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
 from pktjax.features.knowledge import code_sha256
 from pktjax.features.vocabulary import fit_vocabulary
 from pktjax.features.windows import lay_out
-from pktjax.models.contract import Model, Params, needs_of, trainable
-from pktjax.probing.attempt_pool import AttemptPool, invent, sample
-from pktjax.probing.calling import Function
-from pktjax.reading import Data, Log, Options, read_own_table
+from pktjax.models.contract import Model, Params, logits_and_losses, trainable
+from pktjax.models.dropout import Dropout
+from pktjax.probing.attempt_pool import AttemptPool, extras_of, invent, sample
+from pktjax.probing.calling import running_users_code
+from pktjax.probing.rounds import (
+    IN_TRAINING,
+    PERTURBED,
+    SCALED,
+    Auditable,
+    Round,
+    Weights,
+    run_rounds,
+)
+from pktjax.probing.verdict import Audit
+from pktjax.reading import Data, Log, Options
 from pktjax.reading.ordering import rank_in_time
 
 VECTOR_WIDTH = 768
+_QUICK_LENGTHS = (20, np.inf, 9, 12)
+_BRIEFLY = {"epochs": 3, "batch_size": 64, "learning_rate": 0.008}
 
 
 def open_model(model: Any) -> Any:
@@ -61,50 +78,150 @@ def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> At
     return pool._replace(attempts=pool.attempts.assign(skill=pd.col("problem")))
 
 
-def function_of(model: Any, table: pd.DataFrame, seed: int) -> Function:
+class Inputs(NamedTuple):
+    """How a table becomes what a model is given."""
+
+    settings: FeatureSettings = FeatureSettings()
+    vector_width: int | None = VECTOR_WIDTH
+    absent: Sequence[str] = ()  # the columns that the audit invents, and the user's log lacks
+
+    def log(self, table: pd.DataFrame) -> Log:
+        """The table is clean and sorted, and reading it would take most of an audit's time."""
+        table = table.reset_index(drop=True).assign(row=np.arange(len(table)))
+        moment = pd.Series(rank_in_time(table)).groupby(table["student"]).rank(method="dense") - 1
+        attempts = table.drop(columns=[*self.absent]).assign(moment=moment.astype(int))
+        return Log(attempts, "the audit's table", len(table))
+
+    def vectors(self, table: pd.DataFrame, estimator: Estimator) -> dict[str, np.ndarray] | None:
+        needed = "knowledge" in estimator.inputs
+        return stand_in_vectors(table, self.vector_width or VECTOR_WIDTH) if needed else None
+
+    def fit(
+        self, table: pd.DataFrame, estimator: Estimator, seed: int, **options: Any
+    ) -> FittedModel:
+        options |= {"features": self.settings, "vectors": self.vectors(table, estimator)}
+        return fit(self.log(table), estimator, seeds=Seeds(weights=seed), **options)
+
+    def predict(self, fitted: FittedModel, table: pd.DataFrame) -> np.ndarray:
+        log = dataclasses.replace(self.log(table), options=Options(**fitted.reading))
+        inputs = self._replace(vector_width=fitted.knowledge_width)
+        vectors = inputs.vectors(table, fitted.estimator)
+        made = predict(fitted, log, vectors=vectors, allow_unseen=True)
+        return made.table["p_correct"].to_numpy()
+
+
+def auditable(
+    model: Estimator | FittedModel, table: pd.DataFrame, seed: int, inputs: Inputs | None = None
+) -> Auditable:
     """Fits whatever `model` still needs to `table`, which is also the largest to expect."""
-    if isinstance(model, Network):
-        return _with_random_weights(model.network, table, seed)
-    log = read_own_table(table)
-    fitted = model if isinstance(model, FittedModel) else fit(log, model)
-    return partial(_through_predict, fitted, table, log)
+    kind = _WithRandomWeights if isinstance(model, Network) else _Fitted
+    return kind(model, table, seed, inputs or Inputs())
 
 
-def _with_random_weights(model: Model, first: pd.DataFrame, seed: int) -> Function:
-    needs, first_log = needs_of(model), read_own_table(first)
-
-    def features_of(table: pd.DataFrame, settings: FeatureSettings) -> Features:
-        log = _as_log(table, first_log)
-        vectors = stand_in_vectors(table, VECTOR_WIDTH) if "knowledge" in needs else None
-        return build_features(log, log.attempts, needs, settings, vectors)
-
-    known = features_of(first, FeatureSettings())
-    items = pd.Index(sorted(known.item_names().unique()))
-    vocabularies = [fit_vocabulary(known, items)]
-
-    def arrays(features: Features) -> Attempts:
-        histories, ids = lay_out(features.table, None), item_ids(features, items)
-        data = encode(features, histories, ids, vocabularies, sizes_for(items, vocabularies))
-        return data.of_fold(0)
-
-    largest = arrays(known)
-    params = trainable(model, jax.jit(model.init)(jax.random.key(seed), _padded(largest, largest)))
-    params = _enlivened(params, np.random.default_rng(seed))
-    apply = jax.jit(lambda params, attempts: model.apply(params, attempts, None))
-
-    def function(table: pd.DataFrame) -> np.ndarray:
-        attempts = _padded(arrays(features_of(table, known.settings)), largest)
-        return expit(np.asarray(apply(params, attempts), np.float64)[: len(table)])
-
-    return function
+def audit_on_log(
+    estimator: Estimator, log: Log, features: Features, rng: np.random.Generator
+) -> Audit:
+    """A quick audit of the model as `compare` would train it, with no column that `log` lacks."""
+    log = dataclasses.replace(log, attempts=log.attempts.loc[features.table.index])
+    pool = pool_for(estimator, log, rng)
+    table = pool.table(rng, sizes=_QUICK_LENGTHS)
+    absent = [name for name in table.columns if name not in log.attempts]
+    width = None if features.vectors is None else features.vectors.shape[1]
+    inputs = Inputs(dataclasses.replace(features.settings, vectors_origin=None), width, absent)
+    with running_users_code("The model could not be set up", quote=False):
+        model = auditable(estimator, table, 0, inputs)
+    model.never_given = [*absent, *["extras"] * ({*extras_of(table)} <= {*absent})]
+    return run_rounds(model, table, pool, rng)
 
 
-def _as_log(table: pd.DataFrame, like: Log) -> Log:
-    """The table is clean and sorted, and reading it again would take most of an audit's time."""
-    table = table.reset_index(drop=True).assign(row=np.arange(len(table)))
-    moment = pd.Series(rank_in_time(table)).groupby(table["student"]).rank(method="dense") - 1
-    attempts = table.assign(moment=moment.astype(int))
-    return dataclasses.replace(like, attempts=attempts, rows_read=len(table))
+class _Estimated(Auditable):
+    knows_ties = True
+    _estimator: Estimator
+    _inputs: Inputs
+
+    def predict_after_training(
+        self, training: pd.DataFrame, test: pd.DataFrame, seed: int, train_mode: bool
+    ) -> np.ndarray:
+        options = _BRIEFLY if isinstance(self._estimator, Network) else {}
+        fitted = self._inputs.fit(training, self._estimator, seed, **options)
+        return self._inputs.predict(fitted, test)
+
+
+class _Fitted(_Estimated):
+    """Through `predict`, as users get their predictions."""
+
+    def __init__(self, model: Any, table: pd.DataFrame, seed: int, inputs: Inputs) -> None:
+        self._fitted = model if isinstance(model, FittedModel) else inputs.fit(table, model, seed)
+        self._estimator, self._largest, self._inputs = self._fitted.estimator, table, inputs
+
+    def __call__(self, table: pd.DataFrame) -> np.ndarray:
+        """Made-up students fill `table` to one of two sizes.
+
+        `predict` compiles anew whenever its rows, students or paths halve, as in shrinking.
+        """
+        largest = self._largest
+        students = max(1, largest["student"].nunique() + 1 - table["student"].nunique())
+        size = max(len(largest), len(table)) + largest["student"].nunique()
+        size = size // 2 if len(table) + students <= size // 2 else size
+        place = np.arange(size - len(table))
+        filler = largest.take(place % len(largest)).assign(
+            student=[f"(filler {number})" for number in place * students // len(place)],
+            time=largest["time"].min(),
+            order=place,
+        )
+        whole = pd.concat([table, filler], ignore_index=True)
+        return self._inputs.predict(self._fitted, whole)[: len(table)]
+
+
+class _WithRandomWeights(_Estimated):
+    def __init__(self, model: Any, table: pd.DataFrame, seed: int, inputs: Inputs) -> None:
+        self._estimator, self._inputs, self._network = model, inputs, model.network
+        known = self._features(table, inputs.settings)
+        self._settings, self._items = known.settings, pd.Index(sorted(known.item_names().unique()))
+        self._vocabularies = [fit_vocabulary(known, self._items)]
+        self._largest = self._arrays(known)
+        drawn = _init(self._network, jax.random.key(seed), _padded(self._largest, self._largest))
+        rng = np.random.default_rng(seed)
+        self._params = _changed(trainable(self._network, drawn), PERTURBED, rng)
+
+    def __call__(self, table: pd.DataFrame, params: Params = None, train: bool = False) -> Any:
+        attempts = _padded(self._arrays(self._features(table, self._settings)), self._largest)
+        rate = np.float32(0.2) if "dropout" in self._estimator.inputs else None
+        # The audit seeds this generator alike for the two calls of a pair.
+        dropout = Dropout(jax.random.key(random.getrandbits(31)), rate) if train else None
+        logits = _apply(self._network, params or self._params, attempts, dropout)
+        return expit(np.asarray(logits, np.float64)[: len(table)])
+
+    def rounds(
+        self, table: pd.DataFrame, pool: AttemptPool, rng: np.random.Generator, train_mode: bool
+    ) -> Generator[Round, None, None]:
+        yield Round(self, table)
+        for weights in SCALED:
+            scaled = partial(self, params=_changed(self._params, weights, rng))
+            yield Round(scaled, table, weights.condition, weights, turns=(0, 3))
+        if train_mode:
+            yield Round(partial(self, train=True), table, IN_TRAINING)
+
+    def _features(self, table: pd.DataFrame, settings: FeatureSettings) -> Features:
+        log, vectors = self._inputs.log(table), self._inputs.vectors(table, self._estimator)
+        return build_features(log, log.attempts, self._estimator.inputs, settings, vectors)
+
+    def _arrays(self, features: Features) -> Attempts:
+        histories, ids = lay_out(features.table, None), item_ids(features, self._items)
+        sizes = sizes_for(self._items, self._vocabularies)
+        return encode(features, histories, ids, self._vocabularies, sizes).of_fold(0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _init(model: Model, key: jax.Array, attempts: Attempts) -> Params:
+    return model.init(key, attempts)
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply(model: Model, params: Params, attempts: Attempts, dropout: Dropout | None) -> jax.Array:
+    if dropout is None:
+        return model.apply(params, attempts, None)
+    return logits_and_losses(model, params, attempts, dropout)[0]
 
 
 def _padded(attempts: Attempts, largest: Attempts) -> Attempts:
@@ -119,42 +236,15 @@ def _padded(attempts: Attempts, largest: Attempts) -> Attempts:
     return padded.replace(lengths=lengths, difficulty=attempts.difficulty)
 
 
-def _enlivened(params: Params, rng: np.random.Generator) -> Params:
-    """Shakes the weights that start all alike: a gate of zeros would hide the leak behind it."""
-
-    def shaken(leaf: Any) -> Any:
-        values = np.asarray(leaf)
-        is_float = jax.dtypes.issubdtype(values.dtype, np.floating)
-        if not is_float or np.any(values != values.flat[:1]):
+def _changed(params: Params, weights: Weights, rng: np.random.Generator) -> Params:
+    def changed(path: Any, leaf: Any) -> Any:
+        if not jax.dtypes.issubdtype(leaf.dtype, np.floating):
             return leaf
-        reach = 0.5 / np.sqrt(len(values) if values.ndim > 1 else 1)
-        noise = rng.uniform(-reach, reach, values.shape)
-        return jax.device_put((values + noise).astype(values.dtype))
+        is_embedding = "embed" in jax.tree_util.keystr(path).lower()
+        values = weights.applied(np.asarray(leaf, np.float64), is_embedding, rng)
+        return jax.device_put(np.asarray(values).astype(leaf.dtype))
 
-    return jax.tree.map(shaken, params)
-
-
-def _through_predict(
-    fitted: FittedModel, largest: pd.DataFrame, like: Log, table: pd.DataFrame
-) -> np.ndarray:
-    """Made-up students fill `table` to one of two sizes.
-
-    `predict` compiles anew whenever its rows, students or paths halve, as shrinking makes them do.
-    """
-    students = max(1, largest["student"].nunique() + 1 - table["student"].nunique())
-    size = max(len(largest), len(table)) + largest["student"].nunique()
-    size = size // 2 if len(table) + students <= size // 2 else size
-    place = np.arange(size - len(table))
-    filler = largest.take(place % len(largest)).assign(
-        student=[f"(filler {number})" for number in place * students // len(place)],
-        time=largest["time"].min(),
-        order=place,
-    )
-    whole = pd.concat([table, filler], ignore_index=True)
-    vectors = stand_in_vectors(whole, fitted.knowledge_width) if fitted.knowledge_width else None
-    log = dataclasses.replace(_as_log(whole, like), options=Options(**fitted.reading))
-    predictions = predict(fitted, log, vectors=vectors, allow_unseen=True)
-    return predictions.table["p_correct"].to_numpy()[: len(table)]
+    return jax.tree.map_with_path(changed, params)
 
 
 def stand_in_vectors(table: pd.DataFrame, width: int) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
 from pktjax.errors import InputError
@@ -18,7 +19,8 @@ from pktjax.probing.calling import Caller
 from pktjax.probing.edits import Probe, in_another_context
 from pktjax.probing.shrinking import Shows, narrow_edit, shrink
 
-FALSE_ALARM = 1e-6  # for each suspect of a random model; an audit tries at most 30
+FALSE_ALARM = 1e-6  # for each suspect of a random model
+_USUAL_CALLS = 16  # of a random model, on the unedited table
 
 
 _BFLOAT16, _FLOAT16, _FLOAT32 = 8, 11, 24  # significant bits
@@ -83,9 +85,12 @@ class Judge(ABC):
         """`usual` is [calls, N] predictions for the table that all screened probes start from."""
         self.caller, self.usual, self.rounding = caller, usual, rounding
         self.pool, self.rng = pool, rng
+        self.is_in_doubt = False  # whether noise could hide a leak from the last `find`
 
     def find(self, probes: Sequence[Probe], *, within_student: bool) -> Finding | None:
-        for move, probe in self._suspects(probes):
+        suspects = self._suspects(probes)
+        self.is_in_doubt = self._doubts(bool(suspects))
+        for move, probe in suspects:
             if within_student:
                 own = np.intersect1d(probe.edited, probe.history_of(probe.watched[0]))
                 probe = probe.editing_only(own)
@@ -104,7 +109,8 @@ class Judge(ABC):
     def _screen(self, probe: Probe) -> list[tuple[float, float, Probe]]:
         """The most suspect prediction of each student: how suspect, its move, and its probe."""
         rows = probe.before.index.get_indexer(probe.watched)  # type: ignore[arg-type]
-        after = np.array([self.caller.observe(probe, probe.after) for _ in range(self.repeats)])
+        seeds = range(min(self.repeats, len(self.usual)))
+        after = np.array([self.caller.observe(probe, probe.after, seed) for seed in seeds])
         before, students = self.usual[:, rows], probe.before["student"].to_numpy()[rows]
         moves = after.mean(axis=0) - before.mean(axis=0)
         strength = self._strength(probe, before, after)
@@ -131,16 +137,24 @@ class Judge(ABC):
     def _pair(self, probe: Probe) -> np.ndarray:
         """[2] The watched prediction before and after, asked for in a random order."""
         pair, tables = np.empty(2), (probe.before, probe.after)
+        seed = self._seed()
         for side in self.rng.permutation(2):
-            (pair[side],) = self.caller.observe(probe, tables[side])
+            (pair[side],) = self.caller.observe(probe, tables[side], seed)
         return pair
 
     def _move(self, probe: Probe) -> float:
         return float(np.diff(self._pair(probe))[0])
 
-    @abstractmethod
+    def _seed(self) -> int:
+        """For both calls of a pair."""
+        return 0
+
+    def _doubts(self, has_suspects: bool) -> bool:
+        return False
+
     def _strength(self, probe: Probe, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """[watched] Positive for a suspect, from [calls, watched] predictions."""
+        return np.abs(after[0] - before[0]) / self.rounding.ceiling(probe.changes_shape)
 
     @abstractmethod
     def _prove(self, probe: Probe, move: float) -> Probe | None:
@@ -154,8 +168,13 @@ class Repeatable(Judge):
 
     suspects, repeats = 4, 1
 
-    def _strength(self, probe: Probe, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        return np.abs(after[0] - before[0]) / self.rounding.ceiling(probe.changes_shape)
+    def confirms(self, finding: Finding) -> bool:
+        """False where the model is random after all, but too rarely for its first calls to show."""
+        probe, slack = finding.probe, self.rounding.fine
+        tables = enumerate((probe.before, probe.after) * 2)
+        again = [self.caller.observe(probe, table, seed)[0] for seed, table in tables]
+        is_same = np.allclose(again, finding[1:] * 2, rtol=0, atol=slack)
+        return is_same and abs(finding.after - finding.before) > slack
 
     def _prove(self, probe: Probe, move: float) -> Probe | None:
         size, floor = abs(self._move(probe)), self.rounding.floor(probe.changes_shape)
@@ -206,6 +225,12 @@ class Random(Judge):
     def notices(self, probe: Probe) -> bool:
         return any(self._wins(x, np.sign(move)) for move, x in self._suspects([probe]))
 
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**32))
+
+    def _doubts(self, has_suspects: bool) -> bool:
+        return True
+
     def _strength(self, probe: Probe, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         spread = np.concatenate([before - before.mean(axis=0), after - after.mean(axis=0)]).std(0)
         error = spread * np.sqrt(1 / len(before) + 1 / len(after)) + self.rounding.fine
@@ -234,6 +259,48 @@ class Random(Judge):
             if not self._GIVE_UP < stakes.mean() < 1 / FALSE_ALARM:
                 break
         return bool(stakes.mean() >= 1 / FALSE_ALARM)
+
+
+class Seeded(Random):
+    """For a random model that repeats itself once the global generators are seeded.
+
+    With one seed on both sides, no move is an exact pass, and a leak far below the noise shows. A
+    move must still win the bets, as an edit can also shift which draws a prediction gets.
+    """
+
+    suspects = 4
+    notices, _strength = Judge.notices, Judge._strength
+
+    def _doubts(self, has_suspects: bool) -> bool:
+        return has_suspects
+
+    def _prove(self, probe: Probe, move: float) -> Probe | None:
+        if np.array_equal(*(self.caller.observe(probe, x) for x in (probe.before, probe.after))):
+            return None
+        return super()._prove(probe, np.diff(self._means(probe))[0] or move)
+
+
+def judge_for(
+    caller: Caller,
+    table: pd.DataFrame,
+    pool: AttemptPool,
+    rng: np.random.Generator,
+    tolerance: float,
+    *,
+    is_random: bool = False,
+) -> Judge:
+    usual = [caller(table, seed) for seed in (0, 0, 0, 1)]
+    if np.any(np.abs(usual[0] - 0.5) > 0.5 + 1e-3):
+        raise InputError(
+            f"The model must return probabilities, but its values run from {usual[0].min():.3g} "
+            f"to {usual[0].max():.3g}. If they are logits, take their sigmoid."
+        )
+    rounding = rounding_of(usual[0], tolerance)
+    if is_random or np.ptp(usual[:-1], axis=0).max() > rounding.fine:
+        usual += [caller(table, seed) for seed in range(len(usual), _USUAL_CALLS)]
+        return Random(caller, np.array(usual), rounding, pool, rng)
+    kind = Seeded if np.ptp(usual, axis=0).max() > rounding.fine else Repeatable
+    return kind(caller, np.array(usual[:1]), rounding, pool, rng)
 
 
 def check_tolerance(tolerance: float) -> None:

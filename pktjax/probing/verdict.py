@@ -4,16 +4,18 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from pktjax.probing.checks import CHECKS
+from pktjax.probing.diagnosis import causes_of
 from pktjax.probing.edits import Probe
-from pktjax.probing.judges import FALSE_ALARM, Finding, Random
+from pktjax.probing.judges import Finding
 from pktjax.probing.shrinking import column_groups
 
-PASSED, FAILED = "passed", "LEAK"
+PASSED, FAILED, REMARK, INCONCLUSIVE = "passed", "LEAK", "remark", "inconclusive"
+_HARMLESS = 0.51  # an interval that starts below this shows no gain
 
 _ANSWERS = ("wrong", "right")
 _WORDS = {"correct": "answer", "tests": "test verdicts"}
@@ -55,41 +57,92 @@ class Report(ABC):
     def paragraphs(self) -> list[str]: ...
 
     def verdict(self, subject: str) -> str:
-        ran = sum(state in (PASSED, FAILED) for state in self.checks.values())
+        ran = sum(state in (PASSED, FAILED, INCONCLUSIVE) for state in self.checks.values())
         if self.leaks:
             return f"The {subject} leaks: {len(self.leaks)} of {ran} checks failed."
+        if doubts := [*self.checks.values()].count(INCONCLUSIVE):
+            return (
+                f"Inconclusive: no leak was found, but noise could hide one in {doubts} of {ran} "
+                "checks. Turn dropout and sampling off for an exact audit."
+            )
         return f"No leak in {ran} checks."
 
     def __str__(self) -> str:
         return "\n\n".join(self.paragraphs())
 
 
+class Severity(NamedTuple):
+    """The AUC that a copy of the model reached on coin flips, with its 95% interval."""
+
+    auc: float
+    low: float
+    high: float
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.low > _HARMLESS
+
+    def __str__(self) -> str:
+        return f"{self.auc:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
 @dataclasses.dataclass(frozen=True)
 class Audit(Report):
     reads: tuple[str, ...]  # which of "answers", "code" and "problems" move any prediction
     is_random: bool
+    remarks: Mapping[str, Leak]  # what would be a leak on another log
+    notes: tuple[str, ...]
+    severity: Mapping[str, Severity] = dataclasses.field(default_factory=dict)  # by kind of course
 
     @property
     def is_empty(self) -> bool:
         """True for a pass that says nothing, as no input was seen to move any prediction."""
-        return self.causal and not self.reads
+        return self.causal and not (self.reads or self.is_inconclusive)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """True for a pass that the model's randomness could explain."""
+        return self.causal and INCONCLUSIVE in self.checks.values()
+
+    def diagnosis(self) -> list[str]:
+        """A paragraph for each cause, with the smallest example that points to it."""
+        texts = []
+        for source, signs, explained in causes_of(self.leaks):
+            shown = min((self.leaks[x] for x in signs), key=lambda leak: len(leak.before))
+            others = ", ".join(x for x in explained if x != shown.check)
+            also = f" That would also explain {others}." * bool(others)
+            texts.append(f"{shown} Likely source: {source}.{also}")
+        return texts
 
     def paragraphs(self) -> list[str]:
-        texts = [*map(str, self.leaks.values())]
-        if self.is_random:
-            rate = FALSE_ALARM * Random.suspects * len(CHECKS)
+        texts = self.diagnosis()
+        if self.remarks and self.causal:
             texts.append(
-                "The model is random, which is no leak, so means were compared. Chance alone fails "
-                f"under 1 audit in {round(1 / rate, -4):,.0f}, but a leak smaller than the noise "
-                "can pass: turn dropout and sampling off for an exact audit."
+                "Remark: the model takes attempts with the same time and order one after another. "
+                "That is a leak only on a log with ties, which the audit checks if it is given one."
             )
+        texts += self.notes
+        if self.is_random:
+            texts.append("The model is random, which is no leak, so examples show means.")
+        if self.severity:
+            texts.append(self._on_severity())
         if self.is_empty:
             return [*texts, "This pass is empty: no answer, code or problem moved any prediction."]
-        responds = f" The model responds to {', '.join(self.reads)}." * self.causal
-        return [*texts, self.verdict("model") + responds]
+        responds = f" The model responds to {', '.join(self.reads)}."
+        return [*texts, self.verdict("model") + responds * bool(self.causal and self.reads)]
+
+    def _on_severity(self) -> str:
+        figures = "; ".join(f"{x} on {course}" for course, x in self.severity.items())
+        best = max(self.severity.values())
+        gain = f"The leak can buy an AUC of {best.auc:.2f} where the truth is 0.5."
+        if not any(x.is_harmful for x in self.severity.values()):
+            gain = "This brief training gained nothing over chance."
+        return (
+            f"Severity: a copy trained on coin flips reaches an AUC of {figures}. {gain}"
+        )
 
 
-def leak_from(check: str, finding: Finding) -> Leak:
+def leak_from(check: str, finding: Finding, condition: str = "") -> Leak:
     probe, before, after = finding
     (watched,) = probe.watched
     history = list(probe.history_of(watched))
@@ -97,6 +150,7 @@ def leak_from(check: str, finding: Finding) -> Leak:
         f"In a history of {_count(len(history))}, the prediction for attempt "
         f"{history.index(watched) + 1} {moved(before, after)} when {_cause(probe, history)}."
     )
+    story += f" This showed {condition}." * bool(condition)
     return leak_in(probe, check, CHECKS[check].reads, story, (before, after))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from pktjax.probing.attempt_pool import ANSWER, extras_of, invent, largest_assignment
+from pktjax.probing.attempt_pool import ANSWER, donors, extras_of, invent, largest_assignment
 from pktjax.reading import Log
 from pktjax.reading.merging import skills_in
 from pktjax.reading.ordering import rank_in_time
@@ -27,7 +27,7 @@ def invent_course(
     student, position = spread(lengths)
     knows = rng.normal(-1, 1.5, len(lengths))[student] + position / 20 > 0
     correct = rng.random(len(student)) < np.where(knows, 0.85, 0.15)
-    picks = _donors(pool.attempts, correct, rng)
+    picks = donors(pool.attempts, correct, rng)
     table = pool.deal(lengths, picks, rng.random(len(student)) < 0.1).reset_index(drop=True)
     return _numbered(
         table.assign(
@@ -66,8 +66,8 @@ def with_answers(
     varies = extras.groupby(table["student"]).nunique().max() > 1
     outcomes = table.columns.intersection([*ANSWER, "code", "language", *varies.index[varies]])
     event = pd.factorize(table["event_id"])[0]
-    donors = _donors(table, answers, rng)[np.unique(event, return_index=True)[1][event]]
-    source = np.where(rows, donors, np.arange(len(table)))
+    drawn = donors(table, answers, rng)[np.unique(event, return_index=True)[1][event]]
+    source = np.where(rows, drawn, np.arange(len(table)))
     return table.assign(**table[outcomes].take(source).set_axis(table.index))
 
 
@@ -80,12 +80,6 @@ def backwards(table: pd.DataFrame) -> pd.DataFrame:
 def once_per_skill(table: pd.DataFrame) -> pd.DataFrame:
     skills = table["skill"].map(skills_in)
     return table.assign(skill=skills).explode("skill", ignore_index=True).astype({"skill": "str"})
-
-
-def _donors(attempts: pd.DataFrame, answers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each answer, the place of an attempt that has it."""
-    right, wrong = (np.flatnonzero(attempts["correct"] == x) for x in (1, 0))
-    return np.where(answers, rng.choice(right, len(answers)), rng.choice(wrong, len(answers)))
 
 
 def _numbered(table: pd.DataFrame) -> pd.DataFrame:
