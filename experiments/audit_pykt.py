@@ -64,7 +64,7 @@ def row_of(name: str, severity: bool) -> list[str]:
     model, start = from_pykt(build(name)), time.process_time()
     result = pktjax.audit(model)
     seconds = time.process_time() - start
-    trained = pktjax.audit(model, train_mode=True, severity=False)
+    trained = pktjax.audit(model, train_mode=True)
     aucs = pktjax.audit(model, severity=True).severity if severity else {}
     figures = [f"**{x}**" if x.is_harmful else str(x) for x in aucs.values()]
     in_training = "the same" if verdict(trained) == verdict(result) else verdict(trained)

@@ -46,7 +46,8 @@ def test_the_declared_dependencies_are_the_imported_ones():
     files = set(package.rglob("*.py"))
     assert imported_by(files) == required.union(*(names(EXTRAS[extra]) for extra in USERS))
     for extra, pattern in USERS.items():
-        others = files - set(package.glob(pattern))
+        # The audit imports PyTorch only when it is given a model that already has.
+        others = files - {*package.glob(pattern), package / "auditing/pytorch.py"}
         assert not imported_by(others) & names(EXTRAS[extra])
 
 

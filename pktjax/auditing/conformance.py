@@ -88,7 +88,9 @@ class _Suite:
 
         def tested(own: pd.DataFrame) -> pd.Series:
             options: Any = {"grid": one, "vectors": self._vectors(own), "intervals": False}
-            made = compare(own, [self._model], protocol="time", split_at=cut, **options).predictions
+            made = compare(
+                own, [self._model], protocol="time", split_at=cut, audit=False, **options
+            ).predictions
             return made.set_index("row")["p_correct"].drop(table.index[is_edited], errors="ignore")
 
         return (tested(table) - tested(self._flip(is_edited & (table["time"] >= cut)))).abs().max()

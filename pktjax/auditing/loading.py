@@ -28,7 +28,8 @@ def as_function(model: Any, data: Data | None = None, *, seed: int = 0) -> Funct
 
     A network is compiled once, for many tests.
     """
-    return set_up(model, data, LONGEST, seed).model
+    model = set_up(model, data, LONGEST, seed).model
+    return Auditable(model, knows_ties=model.knows_ties)
 
 
 def set_up(model: Any, data: Data | None, longest: int, seed: int) -> Setting:

@@ -97,7 +97,9 @@ class _Call:
                 errors.append(error)
             else:
                 self._ways = [way]
-                return result
+                result = result[0] if isinstance(result, tuple) else result
+                is_whole = getattr(result, "shape", ()) == padded.mask.shape
+                return result[:, 1:] if is_whole else result  # pyKT scores no first attempt
         # An `evaluate` that lacks the model never assigns its scores.
         raise errors[-1 if isinstance(errors[0], UnboundLocalError) else 0]
 

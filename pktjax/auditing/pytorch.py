@@ -1,6 +1,6 @@
 """Runs, changes and trains PyTorch modules, and leaves them as they were."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import partial
@@ -61,7 +61,7 @@ def change_weights(modules: Sequence[Any], weights: Weights, rng: np.random.Gene
 
 
 def train(
-    modules: Sequence[Any], scored: Callable[[Any], tuple[Any, np.ndarray]], batches: Iterable[Any]
+    modules: Sequence[Any], scored: Callable[[Any], tuple[Any, np.ndarray]], batches: Sequence[Any]
 ) -> None:
     """A step of Adam for each batch, which `scored` turns into probabilities and answers."""
     groups: dict[int, list[torch.Tensor]] = {}
@@ -71,14 +71,13 @@ def train(
     optimizer = torch.optim.Adam(
         [{"params": x, "lr": _LEARNING_RATE * _WIDE / inputs} for inputs, x in groups.items()]
     )
-    with torch.enable_grad():
+    with torch.enable_grad(), ExitStack() as stack:
+        if not _has_gradient(scored(batches[0])[0]):  # a model may detach what it returns
+            stack.enter_context(mock.patch.object(torch.Tensor, "detach", lambda same: same))
         for batch in batches:
             p_correct, correct = scored(batch)
-            if not getattr(p_correct, "requires_grad", False):
-                raise InputError(
-                    "Severity needs predictions with a gradient, but the model detaches them, or "
-                    "runs under no_grad."
-                )
+            if not _has_gradient(p_correct):
+                raise InputError("Severity needs a gradient, which the model's predictions lack.")
             p_correct = p_correct.float()
             loss = torch.nn.functional.binary_cross_entropy(
                 p_correct, p_correct.new_tensor(correct)
@@ -86,6 +85,10 @@ def train(
             optimizer.zero_grad()
             loss.backward(inputs=[x for group in groups.values() for x in group])
             optimizer.step()
+
+
+def _has_gradient(values: Any) -> bool:
+    return getattr(values, "requires_grad", False)
 
 
 def _trainable(modules: Sequence[Any]) -> list[tuple[torch.Tensor, bool]]:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from pktjax.probing.verdict import Report
 
 _MODEL_HELP = (
-    "module:function, from a DataFrame to a probability for each row; or a model as in `fit`, "
-    "which gets random weights."
+    "module:function, from a DataFrame to a probability for each row; module:name of a pyKT "
+    "model; or a model as in `fit`, which gets random weights."
 )
 _PIPELINE_HELP = (
     "Audit a whole pipeline, which is trained up to 17 times: module:function, from a DataFrame "
@@ -44,6 +44,12 @@ def audit(
         list[str] | None, Option(help="Switch this flaw on in pktjax's --pipeline. Repeatable.")
     ] = None,
     protocol: Protocol = "holdout",
+    train_mode: Annotated[
+        bool, Option("--train-mode", help="Also audit the model as it runs in training.")
+    ] = False,
+    severity: Annotated[
+        bool, Option("--severity", help="Train a copy on coin flips, to see what a leak can buy.")
+    ] = False,
     skip: Annotated[
         list[str] | None, Option(metavar="CHECK", help="Leave this check out. Repeatable.")
     ] = None,
@@ -67,8 +73,11 @@ def audit(
 
     if not (model or saved or pipeline):
         raise InputError("Name what to audit with --model, --saved or --pipeline.")
-    if pipeline and (model or saved or figure or longest is not None):
-        raise InputError("--pipeline cannot go with --model, --saved, --figure or --longest.")
+    if pipeline and (model or saved or figure or train_mode or severity or longest is not None):
+        raise InputError(
+            "--pipeline cannot go with --model, --saved, --figure, --longest, --train-mode or "
+            "--severity."
+        )
     if (flaw or protocol != "holdout") and not pipeline:
         raise InputError(
             "--flaw and --protocol are for --pipeline. A model's flaw is in its name: "
@@ -94,7 +103,9 @@ def audit(
             name = str(saved or model)
             subject = fitted or model
             options["longest"] = LONGEST if longest is None else longest
-            report = result = pktjax.audit(subject, log, **options)
+            report = result = pktjax.audit(
+                subject, log, train_mode=train_mode, severity=severity, **options
+            )
             _show(name, result)
             if figure and result.is_random:
                 print("\nNo figure was drawn, as noise would fill it.")

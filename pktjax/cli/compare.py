@@ -59,6 +59,12 @@ def compare(
         ),
     ] = None,
     window: Annotated[int, Option(help="For the flaws left-padding and last-window.")] = 50,
+    allow_leaks: Annotated[
+        bool, Option("--allow-leaks", help="Compare a model of your own that fails its audit.")
+    ] = False,
+    no_audit: Annotated[
+        bool, Option("--no-audit", help="Do not audit a model of your own. Its results say so.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Tune, train and score models on each assignment, under the controlled protocol.
@@ -90,6 +96,8 @@ def compare(
                 validation_only=validation_only,
                 flaws=flaw or (),
                 window=window,
+                allow_leaks=allow_leaks,
+                audit=not no_audit,
                 resume=checkpoints,
                 progress=progress,
                 **training.arguments(papers_seeds(searched)),

@@ -16,7 +16,7 @@ from pktjax.estimators import runs
 from pktjax.estimators.fitting import schedule_of, settings_of
 from pktjax.estimators.grid import AnyGrid, Grid, load_grid
 from pktjax.estimators.interface import Task
-from pktjax.estimators.registry import MODELS, AnyModel, Variant, built_in_name, variant_of
+from pktjax.estimators.registry import MODELS, AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
 from pktjax.evaluation.scoring import Contest
@@ -35,6 +35,7 @@ from pktjax.features.building import FeatureSettings, build_features, has_code
 from pktjax.features.knowledge import Vectors
 from pktjax.flaws import WINDOW, Switches
 from pktjax.models.products import Precision
+from pktjax.probing.vetting import LEAKS, vet
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of, read_log
 from pktjax.reading.log import TEST
@@ -75,11 +76,6 @@ class Comparison:
             cautions.append(
                 f"These forecast first attempts at new problems, from a student's {source}."
             )
-        if own := self.run["unaudited"]:
-            cautions.append(
-                f"`compare` does not check whether {listed(own)} reads the future. "
-                "`pktjax audit` does."
-            )
         return statistics_of(self.predictions, cautions=cautions, findings=self.run["findings"])
 
     def __repr__(self) -> str:
@@ -107,6 +103,8 @@ def compare(
     vectors: Vectors | None = None,
     flaws: str | Iterable[str] = (),
     window: int = WINDOW,
+    allow_leaks: bool = False,
+    audit: bool = True,
     memory: float | None = None,
     precision: Precision = "float32",
     resume: str | os.PathLike[str] | None = None,
@@ -141,6 +139,9 @@ def compare(
         vectors: ECKT's knowledge vectors; see `open_vectors`.
         flaws: Names from `pktjax.flaws.FLAWS` or `AS_PUBLISHED`, to switch on and measure.
         window: The attempts in a window, for the flaws "left-padding" and "last-window".
+        allow_leaks: A model that is not built in is audited first, and refused if it leaks. This
+            compares it anyway, with the flaw "leaks".
+        audit: If false, such a model is not audited, and has the flaw "unaudited".
         memory: Bytes that trainings may use together. By default, most of what is free.
         precision: Of training. "tf32", "bfloat16" and "fast" are quicker on an accelerator.
         resume: A folder for a checkpoint of each finished training, for the same call to reuse.
@@ -189,6 +190,11 @@ def compare(
     needs = {need for variant in variants for need in variant.estimator.inputs}
     built = build_features(log, table, needs, features, vectors)._replace(memory=memory)
     notes.say(*built.notes)
+    trains = np.zeros(len(table), bool)
+    for name, rows in table.groupby(runs.GROUP).indices.items():
+        trains[rows] = split_of[str(name)].folds[0].train
+    vetted = partial(vet, log, built, trains, notes.say, audit=audit, allow_leaks=allow_leaks)
+    found = {variant.name: vetted(variant.name, grid.candidates(variant)) for variant in variants}
 
     run_seeds = [(seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
     with workers_on(
@@ -214,13 +220,13 @@ def compare(
         "features": dataclasses.asdict(features),
     }
     for ((name, model), contest), (winner, tables) in zip(contests.items(), results, strict=True):
-        used_flaws.update(own_flaws := [*log.flaws, *contest.flaws])
+        used_flaws.update(own_flaws := [*log.flaws, *contest.flaws, *found[model]])
         if pool and table["assignment"].nunique() > 1 and forecast_assignment is None:
             tables[1] = tables[1].rename(columns={"assignment": POOLED_FROM})
         named = (keyed(x, assignment=name, model=model) for x in tables)
         parts.append([marked(x, log.simulated, own_flaws, log.findings) for x in named])
         # What won with a switch on is not handed to `fit`, so no saved model comes of it.
-        if winner and not contest.switches.on:
+        if winner and not contest.switches.on and LEAKS not in found[model]:
             settings[model][name] = settings_of(winner) | encoding
     metrics, predictions, trainings, curves, parameters = map(joined, zip(*parts, strict=True))
     run = runs.record(
@@ -230,9 +236,6 @@ def compare(
         workers.device,
         command="compare",
         students={"read": read, "scored": predictions["student"].nunique()},
-        unaudited=[
-            x.name for x in variants if not (built_in_name(x.estimator) or x.estimator.is_causal)
-        ],
         seeds=dataclasses.asdict(seeds),
         settings={
             "models": [variant.name for variant in variants],

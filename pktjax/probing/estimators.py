@@ -28,8 +28,7 @@ from pktjax.features.vocabulary import fit_vocabulary
 from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, logits_and_losses, trainable
 from pktjax.models.dropout import Dropout
-from pktjax.probing.attempt_pool import AttemptPool, extras_of, invent, sample
-from pktjax.probing.calling import running_users_code
+from pktjax.probing.attempt_pool import AttemptPool, invent, sample
 from pktjax.probing.rounds import (
     IN_TRAINING,
     PERTURBED,
@@ -37,14 +36,11 @@ from pktjax.probing.rounds import (
     Auditable,
     Round,
     Weights,
-    run_rounds,
 )
-from pktjax.probing.verdict import Audit
 from pktjax.reading import Data, Log, Options
 from pktjax.reading.ordering import rank_in_time
 
 VECTOR_WIDTH = 768
-_QUICK_LENGTHS = (20, np.inf, 9, 12)
 _BRIEFLY = {"epochs": 3, "batch_size": 64, "learning_rate": 0.008}
 
 
@@ -87,7 +83,7 @@ class Inputs(NamedTuple):
 
     def log(self, table: pd.DataFrame) -> Log:
         """The table is clean and sorted, and reading it would take most of an audit's time."""
-        table = table.reset_index(drop=True).assign(row=np.arange(len(table)))
+        table = table.assign(row=table.get("row", np.arange(len(table)))).reset_index(drop=True)
         moment = pd.Series(rank_in_time(table)).groupby(table["student"]).rank(method="dense") - 1
         attempts = table.drop(columns=[*self.absent]).assign(moment=moment.astype(int))
         return Log(attempts, "the audit's table", len(table))
@@ -116,22 +112,6 @@ def auditable(
     """Fits whatever `model` still needs to `table`, which is also the largest to expect."""
     kind = _WithRandomWeights if isinstance(model, Network) else _Fitted
     return kind(model, table, seed, inputs or Inputs())
-
-
-def audit_on_log(
-    estimator: Estimator, log: Log, features: Features, rng: np.random.Generator
-) -> Audit:
-    """A quick audit of the model as `compare` would train it, with no column that `log` lacks."""
-    log = dataclasses.replace(log, attempts=log.attempts.loc[features.table.index])
-    pool = pool_for(estimator, log, rng)
-    table = pool.table(rng, sizes=_QUICK_LENGTHS)
-    absent = [name for name in table.columns if name not in log.attempts]
-    width = None if features.vectors is None else features.vectors.shape[1]
-    inputs = Inputs(dataclasses.replace(features.settings, vectors_origin=None), width, absent)
-    with running_users_code("The model could not be set up", quote=False):
-        model = auditable(estimator, table, 0, inputs)
-    model.never_given = [*absent, *["extras"] * ({*extras_of(table)} <= {*absent})]
-    return run_rounds(model, table, pool, rng)
 
 
 class _Estimated(Auditable):
@@ -170,6 +150,11 @@ class _Fitted(_Estimated):
             order=place,
         )
         whole = pd.concat([table, filler], ignore_index=True)
+        # An attempt keeps its `row` when others are removed, as a model may look things up by it.
+        student, names = pd.factorize(whole["student"])
+        room = largest["student"].value_counts().reindex(names, fill_value=0).to_numpy()
+        room = np.maximum(room, np.bincount(student))
+        whole["row"] = (np.cumsum(room) - room)[student] + whole.groupby(student).cumcount()
         return self._inputs.predict(self._fitted, whole)[: len(table)]
 
 

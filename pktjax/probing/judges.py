@@ -98,9 +98,9 @@ class Judge(ABC):
                 return self._finding(proof)
         return None
 
-    def notices(self, probe: Probe) -> bool:
-        """Whether the edit moves a watched prediction at all."""
-        return bool(self._suspects([probe]))
+    def notices(self, probe: Probe, least: float = 0) -> bool:
+        """Whether the edit moves a watched prediction, by more than `least`."""
+        return any(abs(move) > least for move, _ in self._suspects([probe]))
 
     def _suspects(self, probes: Sequence[Probe]) -> list[tuple[float, Probe]]:
         found = [suspect for probe in probes for suspect in self._screen(probe)]
@@ -184,7 +184,7 @@ class Repeatable(Judge):
         if probe.through_memory:
             return probe if is_certain else None
         # Shrinking must not trade the leak for a rounding error.
-        least = np.sqrt(size * (self.rounding.coarse if size > self.rounding.coarse else floor))
+        least = max(size / 30, np.sqrt(size * floor))
 
         def shows(smaller: Probe) -> bool:
             return bool(abs(self._move(smaller)) > least)
@@ -222,7 +222,7 @@ class Random(Judge):
     _SHARES = np.array([0.3, 0.6, 0.9])  # of the stake, for faint to plain leaks
     _MOST_BETS, _GIVE_UP = 300, 0.3
 
-    def notices(self, probe: Probe) -> bool:
+    def notices(self, probe: Probe, least: float = 0) -> bool:
         return any(self._wins(x, np.sign(move)) for move, x in self._suspects([probe]))
 
     def _seed(self) -> int:

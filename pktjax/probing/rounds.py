@@ -87,7 +87,7 @@ class Auditable:
 def _needs_weights(option: str) -> InputError:
     return InputError(
         f"{option} needs the model's weights. Give from_pykt(model), from_padded(function, "
-        "module=network), or a pktjax model that is not fitted yet."
+        "module=network), or a pktjax model. Train mode takes only a network that is not fitted."
     )
 
 
@@ -132,6 +132,7 @@ class _Results:
         self.notes: list[str] = []
         self._in_doubt: dict[str, bool] = {}  # for each check that has run
         self._read: set[str] = set()
+        self._remarks: set[str] = set()
         self._calls, self._is_random = 0, False
 
     def add(self, round_: Round) -> None:
@@ -158,13 +159,22 @@ class _Results:
         findings, is_scaled = {}, round_.weights in SCALED
         given = self._read if is_scaled else INPUTS.keys() - self._model.never_given
         for name, check in CHECKS.items():
-            is_idle = check.inputs and given.isdisjoint(check.inputs)
-            if name in {*self._skip, *self.leaks} or is_idle or (name == MEMORY and round_.weights):
+            is_idle = (
+                given.isdisjoint(check.inputs)
+                if check.inputs
+                else name == MEMORY and round_.weights
+            )
+            if name in {*self._skip, *self.leaks, *self._remarks} or is_idle:
                 continue
             probes = (check.probe(editor, turn) for turn in round_.turns)
             # With other shapes come other rounding errors, which scaled weights can blow up.
             usable = [x for x in probes if x.is_usable and not (is_scaled and x.changes_shape)]
             if not usable:
+                continue
+            if name == TIES and not (self._pool.has_ties or self._model.knows_ties):
+                self._in_doubt[name] = False
+                if any(judge.notices(probe, judge.rounding.coarse) for probe in usable):
+                    self._remarks.add(name)
                 continue
             if finding := judge.find(usable, within_student=check.within_student):
                 findings[name] = finding
@@ -175,11 +185,9 @@ class _Results:
 
     def audit(self) -> Audit:
         leaks = {name: self.leaks[name] for name in CHECKS if name in self.leaks}
-        is_remark = TIES in leaks and not (self._pool.has_ties or self._model.knows_ties)
-        remarks = {TIES: leaks.pop(TIES)} if is_remark else {}
-        states = {name: REMARK if name in remarks else self._state(name) for name in CHECKS}
+        states = {name: REMARK if name in self._remarks else self._state(name) for name in CHECKS}
         reads = tuple(INPUTS[x] for x in ("answer", "code", "problem") if x in self._read)
-        return Audit(states, leaks, self._calls, reads, self._is_random, remarks, (*self.notes,))
+        return Audit(states, leaks, self._calls, reads, self._is_random, (*self.notes,))
 
     def _state(self, name: str) -> str:
         if name in self._skip or name in self.leaks:

@@ -90,7 +90,6 @@ class Severity(NamedTuple):
 class Audit(Report):
     reads: tuple[str, ...]  # which of "answers", "code" and "problems" move any prediction
     is_random: bool
-    remarks: Mapping[str, Leak]  # what would be a leak on another log
     notes: tuple[str, ...]
     severity: Mapping[str, Severity] = dataclasses.field(default_factory=dict)  # by kind of course
 
@@ -116,10 +115,10 @@ class Audit(Report):
 
     def paragraphs(self) -> list[str]:
         texts = self.diagnosis()
-        if self.remarks and self.causal:
+        if REMARK in self.checks.values() and self.causal:
             texts.append(
-                "Remark: the model takes attempts with the same time and order one after another. "
-                "That is a leak only on a log with ties, which the audit checks if it is given one."
+                "Remark: a prediction reads attempts that tie with its own in time and order. That "
+                "is a leak only on a log with ties, so give the audit your log."
             )
         texts += self.notes
         if self.is_random:
@@ -137,9 +136,7 @@ class Audit(Report):
         gain = f"The leak can buy an AUC of {best.auc:.2f} where the truth is 0.5."
         if not any(x.is_harmful for x in self.severity.values()):
             gain = "This brief training gained nothing over chance."
-        return (
-            f"Severity: a copy trained on coin flips reaches an AUC of {figures}. {gain}"
-        )
+        return f"Severity: a copy trained on coin flips reaches an AUC of {figures}. {gain}"
 
 
 def leak_from(check: str, finding: Finding, condition: str = "") -> Leak:

@@ -31,7 +31,7 @@ def test_the_exit_status_and_the_figure(run, tmp_path):
     course(8).to_csv("log.csv", index=False)
 
     status, shown, _ = run("audit --model audited:causal log.csv --skip padding")
-    assert (status, "No leak in 13 checks" in shown, "skipped" in shown) == (0, True, True)
+    assert (status, "No leak in 6 checks" in shown, "skipped" in shown) == (0, True, True)
     status, shown, _ = run("audit --model audited:leaky --figure matrix.png")
     assert (status, "own-answer: a prediction reads" in shown) == (1, True)
     assert (tmp_path / "matrix.png").read_bytes().startswith(b"\x89PNG")

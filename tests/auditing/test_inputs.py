@@ -55,6 +55,37 @@ def test_a_property_test_fails_only_for_a_leak():
         property_test(plus(next_answer))
 
 
+def test_padded_arrays_of_a_fixed_length():
+    table = pd.DataFrame(
+        {
+            "student": [*"aaaab"],
+            "problem": [*"qpqpp"],
+            "skill": [*"xyxyy"],
+            "time": pd.to_datetime([10, 40, 40, 70, 0], unit="s", utc=True),
+            "order": 1,
+            "correct": 1,
+            "score": 1.0,
+            "code": [*"vwxyz"],
+        }
+    )
+    seen = []
+
+    def per_id(batch):
+        seen.append(batch)
+        return np.broadcast_to([0.1, 0.2], (3, 2, 2)), "something else"
+
+    assert list(from_padded(per_id, length=3)(table)) == [0.5, 0.1, 0.2, 0.5, 0.5]
+    assert list(from_padded(per_id, length=3, per="skill")(table)) == [0.5, 0.2, 0.1, 0.5, 0.5]
+    assert list(from_padded(lambda x: x.time[:, 1:] / 100)(table)[:4].round(2)) == [
+        0.5,
+        0.3,
+        0.3,
+        0.6,
+    ]
+    assert seen[0].code.tolist() == [["v", "w", "x"], ["y", "", ""], ["z", "", ""]]
+    assert seen[0].visible.tolist() == [[0, 1, 1], [0, 0, 0], [0, 0, 0]]
+
+
 def cached():
     known = {}
 
@@ -75,7 +106,10 @@ def cached():
         (lambda x: 4 * causal(x) - 2, {}, "take their sigmoid"),
         (lambda x: x["nope"], {}, r"up to 260 attempts, at test_inputs.py, line \d+ \(KeyError"),
         (lambda x: sys.exit(1), {}, "SystemExit"),
-        (from_padded(lambda x: x.mask[:, 1:]), {}, r"of shape \(7, 260\), not \(7, 259\)"),
+        (from_padded(lambda x: x.mask[:, 2:]), {}, r"\(7, 259, ids\), not \(7, 258\)"),
+        (from_padded(lambda x: np.ones((*x.mask.shape, 6))), {}, "drop the last"),
+        (causal, {"train_mode": True}, "needs the model's weights"),
+        (causal, {"severity": True, **only("length")}, "needs the model's weights"),
         (cached(), only("own-answer"), "Turn its cache off"),
         (causal, {"skip": "ties"}, "no check 'ties'"),
         (causal, only(), "nothing to audit"),
@@ -122,5 +156,5 @@ def test_a_log_supplies_the_attempts_and_stays_out_of_messages():
 
 def test_on_real_attempts(real_data):
     log = pktjax.read_log(real_data / "cpack" / "submissions.csv.gz")
-    assert set(pktjax.audit(causal, log).checks.values()) == {"passed"}
+    assert "No leak in 8 checks" in str(pktjax.audit(causal, log))
     assert list(pktjax.audit(plus(lambda x: x["code"].str.len() % 2), log).leaks) == ["own-code"]

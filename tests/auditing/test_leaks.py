@@ -5,14 +5,17 @@ import pytest
 
 import pktjax
 from pktjax.auditing import CHECKS
+from pktjax.probing.rounds import Auditable
 from tests.auditing import zoo
 from tests.auditing.torch_zoo import torch, torch_dkt
 from tests.auditing.zoo import LEAKY, causal, in_float32, next_answer, noisy, only, plus
+from tests.examples import course
 
 
 @pytest.mark.parametrize("fault", LEAKY)
 def test_a_leak_fails_its_checks_with_tables_that_show_it(fault):
     model, checks = LEAKY[fault]
+    model = Auditable(model, knows_ties=True)
     result = pktjax.audit(model, **(only(*checks) if ... in checks else {}))
     assert result.leaks.keys() == {*checks} - {...}
     assert (result.causal, result.is_random) == (False, False)
@@ -40,6 +43,48 @@ def test_a_counter_example_is_smallest_and_in_plain_words():
 
     leak = pktjax.audit(zoo.last_window(100), **only("length")).leaks["length"]
     assert (len(leak.before), len(leak.after)) == (101, 100)
+
+
+@pytest.mark.parametrize(
+    ("fault", "source"),
+    [
+        ("time softmax", "normalisation over time"),
+        ("batch norm", "whole batch"),
+        ("off by one", "off by one"),
+        ("left padding", "left padding"),
+        ("time to the next", "gap to the next"),
+        ("neighbour in the table", "across students"),
+    ],
+)
+def test_one_cause_gets_one_paragraph(fault, source):
+    (paragraph,) = pktjax.audit(LEAKY[fault][0], longest=12).diagnosis()
+    assert source in paragraph.partition("Likely source")[2]
+
+
+def test_two_causes_get_two_paragraphs():
+    model = plus(lambda x: x["code"].str.len() / 200, base=LEAKY["left padding"][0])
+    code, length = pktjax.audit(model, longest=12).diagnosis()
+    assert (code.split(":")[0], length.split(":")[0]) == ("own-code", "length")
+
+
+def test_reading_a_tie_fails_only_where_the_log_has_ties():
+    apart = course(6).assign(order=lambda x: range(len(x))).drop(columns="time", errors="ignore")
+    tied = apart.assign(order=apart["order"].mask(apart.index == 1, 0))
+    results = [pktjax.audit(zoo.ignores_ties, x, longest=12) for x in (None, apart, tied)]
+    assert [x.checks["tied-attempts"] for x in results] == ["remark", "remark", "LEAK"]
+    assert [x.causal for x in results] == [True, True, False]
+    assert "Remark" in str(results[0])
+
+
+def test_checks_of_inputs_that_the_model_ignores_are_not_counted():
+    def earlier_code(table):
+        lengths = table["code"].str.len().groupby(table["student"]).shift(fill_value=0) / 200
+        return lengths.groupby([table["student"], table["order"]]).transform("first")
+
+    without, with_code = (pktjax.audit(x, longest=12) for x in (causal, plus(earlier_code)))
+    assert without.checks["later-code"] == "not counted, as the model ignores code"
+    assert with_code.checks["later-code"] == with_code.checks["own-code"] == "passed"
+    assert ("in 8 checks" in str(without), "in 10 checks" in str(with_code)) == (True, True)
 
 
 def test_only_a_window_shorter_than_the_longest_history_is_found():
@@ -95,7 +140,9 @@ CAUSAL = {
 @pytest.mark.parametrize(("seed", "name"), list(enumerate([*CAUSAL, *[*CAUSAL][:6]])))
 def test_no_false_alarm(seed, name):
     result = pktjax.audit(CAUSAL[name], seed=seed, longest=60)
-    assert set(result.checks.values()) == {"passed"}, str(result)
+    assert {x.partition(",")[0] for x in result.checks.values()} == {"passed", "not counted"}, (
+        result
+    )
     assert (result.reads, result.is_random) == (("answers", "problems"), False)
 
 
@@ -104,9 +151,10 @@ def sampling(table, rng=np.random.default_rng(0)):  # noqa: B008
 
 
 @pytest.mark.parametrize("model", [torch_dkt(dropout=0.2), sampling], ids=["dropout", "sampling"])
-def test_randomness_is_no_leak(model):
-    result = pktjax.audit(model, longest=30, **only("earlier-calls", "own-answer", "length"))
+def test_randomness_is_no_leak_and_a_pass_is_exact_only_if_it_can_be_seeded(model):
+    result = pktjax.audit(model, longest=30, **only("earlier-calls", "own-answer"))
     assert (result.causal, result.is_random) == (True, True)
+    assert result.is_inconclusive == ("Inconclusive" in str(result)) == (model is sampling)
     assert "random, which is no leak" in str(result)
 
 

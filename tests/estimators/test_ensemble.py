@@ -75,10 +75,10 @@ def test_under_holdout_it_is_the_weighted_mean_of_every_member_on_every_fold():
 @pytest.mark.parametrize("validation_only", [False, True])
 def test_members_train_once_a_fold_and_never_predict_their_own_training_rows(validation_only):
     FITS.clear()
-    found = compared(pktjax.Ensemble([Memoriser()]), validation_only=validation_only)
+    found = compared(pktjax.Ensemble([Memoriser()]), validation_only=validation_only, audit=False)
     assert len(FITS) == 5
     assert set(found.predictions["p_correct"]) == set(found.trainings["validation_auc"]) == {0.5}
-    assert found.run["unaudited"] == ["Ensemble+members=Memoriser"]
+    assert found.run["flaws"] == ["unaudited"]
     on_training = pktjax.predict(pktjax.fit(TABLE, pktjax.Ensemble([Memoriser()])), TABLE).table
     assert roc_auc_score(on_training["correct"], on_training["p_correct"]) == 1
 

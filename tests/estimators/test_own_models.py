@@ -174,7 +174,6 @@ def test_a_classifier_on_the_users_features_is_audited_and_saved(leaks, tmp_path
 
     model = pktjax.Tabular(LogisticRegression(), features)
     assert pktjax.audit(model, longest=20).causal != leaks
-    assert "does not check" in str(pktjax.compare(TABLE, model).statistics.verdict)
     pktjax.save_model(fitted := pktjax.fit(TABLE, model), tmp_path)
     made = (pktjax.predict(x, TABLE).table for x in (fitted, pktjax.load_model(tmp_path, model)))
     pd.testing.assert_frame_equal(*made)

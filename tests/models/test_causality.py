@@ -43,7 +43,9 @@ def small(name):
 def test_a_model_reads_the_past_and_nothing_else(name):
     function = as_function(small(name))
     result = pktjax.audit(function)
-    assert set(result.checks.values()) == {"passed"}, str(result)
+    assert {x.partition(",")[0] for x in result.checks.values()} <= {"passed", "not counted"}, (
+        result
+    )
     needs = needs_of(variant_of(name).estimator.model)
     reads = {"answers", "problems", *["code"] * bool({"paths", "evidence"} & needs)}
     assert set(result.reads) == ({"problems"} if name == "item-mean" else reads)

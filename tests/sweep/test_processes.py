@@ -55,7 +55,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the backgro
 main()
 """
 GRID = "learning_rate = [0.01, 0.1, 0.3]\nmax_epochs = 4"
-LINE = "compare log.csv --models mine:Mine --grid grid.toml --out out"
+LINE = "compare log.csv --models mine:Mine --grid grid.toml --no-audit --out out"
 TABLES = ("metrics", "predictions", "trainings", "curves", "splits")
 TRAININGS = 3 + 4
 NEVER = 99

@@ -54,6 +54,7 @@ def _through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> F
             flaws=asked.on,
             window=_WINDOW,
             intervals=False,
+            audit=False,  # finding the leak is this audit's job
             **options,
         ).predictions
 

@@ -1,0 +1,98 @@
+"""`compare` audits a model of the user's own before it trains it."""
+
+import dataclasses
+
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import pktjax
+from tests.auditing.test_own_models import Reads, last_visible, row_before
+from tests.examples import course
+from tests.test_cli import run as run
+
+TABLE = course(16)[["student", "problem", "correct"]].assign(
+    order=lambda x: range(len(x)), effort=lambda x: x.index % 5
+)
+FITTED = []
+
+
+@dataclasses.dataclass(frozen=True)
+class Counting(pktjax.Estimator):
+    reads: str = "past"
+
+    def fit(self, data, fold, seed):
+        FITTED.append(data.table)
+        return Counts(self.reads)
+
+
+@dataclasses.dataclass
+class Counts(pktjax.Fitted):
+    reads: str
+
+    def predict(self, data):
+        table = data.table
+        values = {
+            "nothing": lambda: 0 * table["correct"],
+            "past": lambda: pktjax.Earlier(table).latest(table["effort"]) / 5,
+            "own": lambda: table["effort"] / 5,
+            "row": lambda: table["row"] % 2,
+            "score": lambda: table.get("score", 0 * table["correct"]),
+            "broken": lambda: table["absent"],
+        }
+        return {"p_correct": 0.2 + 0.5 * values[self.reads]()}
+
+
+def compared(model, **options):
+    return pktjax.compare(TABLE, {"mine": model}, intervals=False, **options)
+
+
+@pytest.mark.parametrize("reads", ["nothing", "past", "row", "score"])
+def test_a_sound_model_is_compared_unmarked(reads):
+    FITTED.clear()
+    result = compared(Counting(reads))
+    assert (result.run["flaws"], "flaws" in result.metrics, len(FITTED)) == ([], False, 1 + 5)
+    assert not {*FITTED[0]["student"]} & {*result.predictions["student"]}
+
+
+def test_a_leak_through_the_logs_own_column_is_refused_before_any_training():
+    FITTED.clear()
+    with pytest.raises(pktjax.InputError, match=r"mine leaks\. own-columns.*'effort'.*allow-leaks"):
+        compared(Counting("own"))
+    assert len(FITTED) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (Counting(), {"grid": {"reads": ["past", "own"]}}),
+        (pktjax.Ensemble(["pfa", Counting("own")]), {}),
+        (pktjax.Tabular(LogisticRegression(), lambda x: x[["correct"]]), {}),
+        (Reads(row_before), {}),
+    ],
+    ids=["a candidate", "a member", "features", "a network"],
+)
+def test_every_kind_of_own_model_is_audited(model, options):
+    with pytest.raises(pktjax.InputError, match="mine leaks"):
+        compared(model, **options)
+
+
+def test_a_sound_network_is_compared():
+    assert compared(Reads(last_visible), grid={"max_epochs": 1}).run["flaws"] == []
+
+
+def test_a_model_that_cannot_be_audited_is_refused():
+    with pytest.raises(pktjax.InputError, match=r"could not be audited.*KeyError.*--no-audit"):
+        compared(Counting("broken"))
+
+
+@pytest.mark.parametrize(("option", "flaw"), [("allow-leaks", "leaks"), ("no-audit", "unaudited")])
+def test_the_user_can_insist_and_the_results_say_so(run, tmp_path, option, flaw):
+    TABLE.to_csv("log.csv", index=False)
+    line = f"compare log.csv --models pfa,{__name__}:Counting+reads=own --out out"
+    assert run(line)[0] == 2
+    status, shown, _ = run(f"{line} --{option}")
+    assert (status, f"with flaws: {flaw}" in " ".join(shown.split())) == (0, True)
+    for name in ("metrics", "predictions"):
+        table = pd.read_csv(f"out/{name}.csv").fillna({"flaws": ""})
+        assert list(table.groupby("model", sort=False)["flaws"].first()) == ["", flaw]
