@@ -1,7 +1,6 @@
 """Audits every model of pykt-toolkit 0.0.38, and prints the table of docs/audit.md."""
 
 import io
-import time
 from contextlib import redirect_stdout
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -16,6 +15,7 @@ from pktjax.auditing.severity import COURSES
 from pktjax.cli.startup import run_script
 
 SKILLS, PROBLEMS, WIDTH, HEADS, LENGTH, DROPOUT = 6, 10, 32, 4, 200, 0.1
+CONTROL = "atktfix"  # is trained though it passes, to show that the courses give nothing away
 _MEMORY = SKILLS, WIDTH, 16
 _BY_PROBLEM = PROBLEMS, SKILLS, WIDTH
 _SAINT = PROBLEMS, SKILLS, LENGTH, WIDTH, HEADS, DROPOUT
@@ -60,15 +60,15 @@ def build(name: str, seed: int = 0) -> torch.nn.Module:
     return model.double().apply(model.init_weights) if name == "hawkes" else model
 
 
-def row_of(name: str, severity: bool) -> list[str]:
-    model, start = from_pykt(build(name)), time.process_time()
+def row_of(name: str, train_all: bool) -> list[str]:
+    model = from_pykt(build(name))
     result = pktjax.audit(model)
-    seconds = time.process_time() - start
-    trained = pktjax.audit(model, train_mode=True)
-    aucs = pktjax.audit(model, severity=True).severity if severity else {}
-    figures = [f"**{x}**" if x.is_harmful else str(x) for x in aucs.values()]
-    in_training = "the same" if verdict(trained) == verdict(result) else verdict(trained)
-    return [f"`{name}`", verdict(result), in_training, *figures, f"{seconds:.1f}"]
+    in_training = "" if result.leaks else verdict(pktjax.audit(model, train_mode=True, longest=32))
+    figures = [""] * len(COURSES)
+    if result.leaks or train_all or name == CONTROL:
+        aucs = pktjax.audit(model, severity=True, skip=result.leaks.keys(), longest=32).severity
+        figures = [f"**{x}**" if x.is_harmful else str(x) for x in aucs.values()]
+    return [f"`{name}`", verdict(result), in_training, *figures]
 
 
 def verdict(result: pktjax.auditing.Audit) -> str:
@@ -79,7 +79,7 @@ def verdict(result: pktjax.auditing.Audit) -> str:
 
 def main(
     models: Annotated[list[str] | None, Argument(help="By default, all.")] = None,
-    severity: Annotated[bool, Option(help="Train each on coin flips.")] = True,
+    train_all: Annotated[bool, Option(help="Give the severity of sound models too.")] = False,
 ) -> None:
     if not has_pykt():
         raise pktjax.InputError(ABSENT)
@@ -87,11 +87,11 @@ def main(
         raise pktjax.InputError(f"pyKT has no {min(unknown)!r}. It has {', '.join(MODELS)}.")
     torch.set_num_threads(1)
     print(f"pykt-toolkit {version('pykt-toolkit')}, torch {version('torch')}\n")
-    courses = [course.capitalize() for course in COURSES] * severity
-    header = ["Model", "Verdict", "In train mode", *courses, "CPU seconds"]
+    courses = [course.capitalize() for course in COURSES]
+    header = ["Model", "Verdict", "In train mode", *courses]
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
     for name in models or MODELS:
-        print("|", " | ".join(row_of(name, severity)), "|", flush=True)
+        print("|", " | ".join(row_of(name, train_all)), "|", flush=True)
 
 
 if __name__ == "__main__":

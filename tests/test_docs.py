@@ -41,6 +41,7 @@ LEFT_OUT = {
     r"git clone|data/(C-Pack|cpack|codeworkout|assist|piech)|skill_builder": "needs real data",
     r"vectors log.csv --out": "downloads a generator of 15 GB",
     r"--server ": "needs a server",
+    r"from pykt|experiments/audit_pykt": "needs pyKT; tests/auditing/test_pykt.py does the same",
     r"experiments/benchmark": "a benchmark, which takes up to hours",
 }
 NEEDS_THE_EXTRA = r"import torch|pktjax vectors"

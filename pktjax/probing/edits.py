@@ -126,7 +126,11 @@ class Editor:
         donors = np.argmax(fits[rows] * self._rng.random(fits[rows].shape), axis=1)
         for name in columns:
             values = self._pool[name].array.take(donors)
-            if name != "score" and self._pool[name].dtype == "float64":
+            if (
+                name != "score"
+                and self._pool[name].dtype == "float64"
+                and (self._pool[name] % 1).any()
+            ):
                 values = values * self._rng.uniform(1, 2)  # or no column's maximum could change
             column = table[name].array.copy()
             column[rows] = values

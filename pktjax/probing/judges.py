@@ -244,10 +244,11 @@ class Random(Judge):
             return None
         if probe.through_memory:
             return probe
-        smaller = shrink(probe, self._half_as_far(probe))
-        return smaller if self._wins(smaller, np.sign(move)) else probe
+        smaller = shrink(probe, self._as_in(probe))
+        return smaller if self._wins(smaller, np.sign(np.diff(self._means(smaller))[0])) else probe
 
-    def _half_as_far(self, probe: Probe) -> Shows:
+    def _as_in(self, probe: Probe) -> Shows:
+        """Whether a smaller probe shows the same leak."""
         move = np.diff(self._means(probe))[0]
         return lambda smaller: bool(np.diff(self._means(smaller))[0] * move > move**2 / 2)
 
@@ -275,9 +276,18 @@ class Seeded(Random):
         return has_suspects
 
     def _prove(self, probe: Probe, move: float) -> Probe | None:
-        if np.array_equal(*(self.caller.observe(probe, x) for x in (probe.before, probe.after))):
+        if not self._exact_move(probe):
             return None
         return super()._prove(probe, np.diff(self._means(probe))[0] or move)
+
+    def _as_in(self, probe: Probe) -> Shows:
+        if probe.changes_shape:
+            return super()._as_in(probe)
+        least = max(self._exact_move(probe) / 30, self.rounding.fine)
+        return lambda smaller: self._exact_move(smaller) > least
+
+    def _exact_move(self, probe: Probe) -> float:
+        return np.ptp([self.caller.observe(probe, x) for x in (probe.before, probe.after)])
 
 
 def judge_for(

@@ -84,6 +84,6 @@ def test_the_manual_reaches_a_failing_test_in_ten_lines():
         names["test_my_model_is_causal"]()
     assert " ".join(told.split()[1:]) in " ".join(str(failure.value).split())
 
-    for example in others:
+    for example in (x for x in others if "from pykt" not in x):
         exec(example, names)
     names["test_my_dkt_is_causal"]()

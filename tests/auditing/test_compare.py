@@ -31,7 +31,7 @@ class Counts(pktjax.Fitted):
     reads: str
 
     def predict(self, data):
-        table = data.table
+        table = data.table.astype({"effort": int})
         values = {
             "nothing": lambda: 0 * table["correct"],
             "past": lambda: pktjax.Earlier(table).latest(table["effort"]) / 5,
@@ -90,7 +90,8 @@ def test_a_model_that_cannot_be_audited_is_refused():
 def test_the_user_can_insist_and_the_results_say_so(run, tmp_path, option, flaw):
     TABLE.to_csv("log.csv", index=False)
     line = f"compare log.csv --models pfa,{__name__}:Counting+reads=own --out out"
-    assert run(line)[0] == 2
+    status, _, logged = run(line)
+    assert (status, "leaks. own-columns" in logged) == (2, True)
     status, shown, _ = run(f"{line} --{option}")
     assert (status, f"with flaws: {flaw}" in " ".join(shown.split())) == (0, True)
     for name in ("metrics", "predictions"):

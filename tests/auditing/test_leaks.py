@@ -68,7 +68,7 @@ def test_two_causes_get_two_paragraphs():
 
 
 def test_reading_a_tie_fails_only_where_the_log_has_ties():
-    apart = course(6).assign(order=lambda x: range(len(x))).drop(columns="time", errors="ignore")
+    apart = course(6).sort_values("student", ignore_index=True).assign(order=lambda x: x.index)
     tied = apart.assign(order=apart["order"].mask(apart.index == 1, 0))
     results = [pktjax.audit(zoo.ignores_ties, x, longest=12) for x in (None, apart, tied)]
     assert [x.checks["tied-attempts"] for x in results] == ["remark", "remark", "LEAK"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pktjax
-from pktjax.auditing import dependence_matrix, draw_dependence, gradient_matrix
+from pktjax.auditing import dependence_matrix, draw_dependence, gradient_matrix, severity
 from pktjax.models import ECKT, Sizes, pack_attempts
 from tests.auditing.torch_zoo import torch
 from tests.auditing.zoo import causal, next_answer, noisy, only, plus
@@ -36,6 +36,18 @@ def last_visible(batch):
 
 def row_before(batch):
     return jnp.roll(batch.correct, 1) & (batch.position > 0)
+
+
+def own_answer(batch):
+    return batch.correct
+
+
+@dataclasses.dataclass(frozen=True)
+class TeacherForced(Reads):
+    take: Callable = last_visible
+
+    def apply(self, params, batch, dropout):
+        return Reads(self.take if dropout is None else own_answer).apply(params, batch, None)
 
 
 @pytest.mark.parametrize(
@@ -105,3 +117,14 @@ def test_the_matrix_by_gradients_through_the_recurrence():
         lambda x: model.apply(params, attempts.replace(knowledge=x)), attempts.knowledge
     )
     np.testing.assert_array_equal(matrix > 0, np.tri(5, k=-1))
+
+
+def test_the_severity_and_train_mode_of_a_network(monkeypatch):
+    monkeypatch.setattr(severity, "TRAINING_STUDENTS", 640)
+    monkeypatch.setattr(severity, "COURSES", {"coins": severity.COURSES["plain coins"]})
+    options = {"longest": 12, **only("own-answer")}
+    result = pktjax.audit(Reads(own_answer), severity=True, **options)
+    assert result.severity["coins"].low > 0.99
+
+    verdicts = [pktjax.audit(TeacherForced(), train_mode=x, **options) for x in (False, True)]
+    assert [x.causal for x in verdicts] == [True, False]

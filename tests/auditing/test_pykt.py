@@ -47,15 +47,21 @@ def test_the_verdict_with_no_option(build, name, sign):
 def test_a_model_is_called_alike_with_and_without_pykts_evaluate(build, name, monkeypatch):
     model = build(name)
     through = from_pykt(model, length=30)
+    torch.manual_seed(0)  # LPKT draws its first state
     predictions = through(TABLE)
     assert "_through" in repr(through.call._ways)
     monkeypatch.setitem(sys.modules, "pykt.models.evaluate_model", None)
+    torch.manual_seed(0)
     np.testing.assert_array_equal(from_pykt(model, length=30)(TABLE), predictions)
     assert len(set(predictions)) > 20
 
 
-def test_the_auc_equals_pykts_from_its_own_loader(build, pykt, tmp_path):
-    from pykt.datasets.dkt_forget_dataloader import DktForgetDataset
+def test_the_auc_equals_pykts_from_its_own_loader(build, pykt, tmp_path, monkeypatch):
+    model = build("dkt_forget")
+    from pykt.datasets import dkt_forget_dataloader as file
+
+    for kind in ("LongTensor", "FloatTensor"):  # it asks for a GPU's
+        monkeypatch.setattr(file, kind, getattr(torch, kind))
 
     columns = pd.DataFrame(
         {
@@ -68,10 +74,7 @@ def test_the_auc_equals_pykts_from_its_own_loader(build, pykt, tmp_path):
     lists = columns.groupby(TABLE["student"].rename("uid"))
     lists = lists.agg(lambda x: ",".join(map(str, [*x, *[-1] * 30][:30])))
     lists.assign(fold=0).to_csv(tmp_path / "sequences.csv")
-    data, model = (
-        DktForgetDataset(str(tmp_path / "sequences.csv"), ["concepts"], {0}),
-        build("dkt_forget"),
-    )
+    data = file.DktForgetDataset(str(tmp_path / "sequences.csv"), ["concepts"], {0})
     loader = torch.utils.data.DataLoader(data, batch_size=len(lists))
     auc, _ = pykt("evaluate_model").evaluate(model, loader, "dkt_forget")
     scored = TABLE.assign(p=from_pykt(model, length=30)(TABLE))[TABLE.duplicated("student")]

@@ -59,17 +59,17 @@ def few_students(monkeypatch):
 
 @pytest.mark.usefixtures("few_students")
 @pytest.mark.parametrize(
-    ("fault", "harmful"),
+    ("fault", "check", "harmful"),
     [
-        ({"other_answer": 0.1}, []),  # another student's coin says nothing
-        ({"own_answer": 1e-3}, ["plain coins", "retries", "stopping at mastery"]),
-        ({"next_is_retry": 1e-3}, ["retries"]),
-        ({"is_last": 1e-3}, ["stopping at mastery"]),
+        ({"other_answer": 0.1}, "other-students", []),  # another student's coin says nothing
+        ({"own_answer": 1e-3}, "own-answer", ["plain coins", "retries", "stopping at mastery"]),
+        ({"next_is_retry": 1e-3}, "later-problems", ["retries"]),
+        ({"is_last": 1e-3}, "length", ["stopping at mastery"]),
     ],
 )
-def test_severity(fault, harmful):
+def test_severity(fault, check, harmful):
     torch.manual_seed(0)
-    result = audit(Recurrent(**fault), "own-answer", "length", "other-students", severity=True)
+    result = audit(Recurrent(**fault), check, severity=True)
     assert not result.causal
     bought = [course for course, x in result.severity.items() if x.is_harmful]
     assert bought == harmful
