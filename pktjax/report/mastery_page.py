@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 NAMES_STUDENTS = "This page names students. Share it only with those who may see their marks."
 _SHOWN, _MOST_ROWS = 12, 1000  # of a table: at first, and in all
-_MOST_SKILLS, _MOST_STUDENTS, _STUDENTS_AT_ONCE = 50, 5000, 100  # of the map
+_MOST_SKILLS, _MOST_STUDENTS, _STUDENTS_AT_ONCE = 50, 5000, 50  # of the map
+_MOST_LISTED = 4  # of one student's skills
 _MOST_TIPS = 20_000
 _BANDS = 20
 _FEWEST_STUDENTS = 5  # to call a skill hard
@@ -28,16 +29,19 @@ _METHOD = (
     "mark. Use it to decide whom to ask.",
     "An interval says how far a figure would move had the model been fitted to other students. It "
     "takes BKT to be the right model.",
-    "A * marks a skill whose training answers do not settle the model, so its figures are rough.",
+)
+_ROUGH = "A * marks a skill whose training answers do not settle the model: its figures are rough."
+_FORGETS = (
+    "In this model a student can lose a skill, as when a program that passed is changed and fails. "
+    "So even a run of right answers can leave mastery well below 100%."
 )
 
 
 def page_of(result: "Mastery") -> bytes:
     skills, pairs = result.skills, result.table
     keys = ["assignment", "skill"]
-    names = skills["skill"].mask(
-        skills["skill"].duplicated(keep=False), lambda x: skills["assignment"] + ": " + x
-    )
+    names = skills["skill"].mask(skills["skill"].str.isdecimal(), "skill " + skills["skill"])
+    names = names.mask(names.duplicated(keep=False), skills["assignment"] + ": " + names)
     skills = skills.assign(name=names + np.where(skills["identified"], "", "*"))
     column = pd.MultiIndex.from_frame(skills[keys]).get_indexer(
         pd.MultiIndex.from_frame(pairs[keys])
@@ -46,11 +50,14 @@ def page_of(result: "Mastery") -> bytes:
     is_rare = skills["students"] < min(_FEWEST_STUDENTS, skills["students"].max())
     ranked = pd.concat([skills[~is_rare], skills[is_rare]])
 
+    method = [*_METHOD, *[_ROUGH] * (not skills["identified"].all())]
+    method += [_FORGETS] * bool(skills["forget"].any())
+
     sections = [
         Section("Who is stuck", _stuck(pairs[pairs["stuck"]])),
-        Section("The hardest skills", _hardest(ranked, is_rare.any())),
-        Section("Students by skills", _maps(pairs, skills)),
-        Section("How to read this page", [Points(_METHOD)]),
+        Section("The hardest skills", _hardest(ranked, bool(is_rare.any()))),
+        Section("Students by skills", _maps(pairs, ranked)),
+        Section("How to read this page", [Points(method)]),
         Section("The model's parameters", [_parameters(ranked[:_MOST_ROWS])], folded=True),
     ]
     summary = Verdict([NAMES_STUDENTS], _findings(pairs, skills[~is_rare], len(skills)))
@@ -73,12 +80,16 @@ def _stuck(pairs: pd.DataFrame) -> list[Any]:
         return [f"Nobody. Stuck means that {rule}."]
     worst = pairs.sort_values("wrong_in_a_row", ascending=False, kind="stable")
     counts = worst.groupby("student", sort=False).size().sort_values(ascending=False, kind="stable")
-    worst = worst[worst["student"].isin(counts.index[:_MOST_ROWS])].groupby("student").head(5)
-    each = worst["name"].map(label) + " (" + worst["wrong_in_a_row"].astype("str") + ")"
+    worst = (
+        worst[worst["student"].isin(counts.index[:_MOST_ROWS])]
+        .groupby("student")
+        .head(_MOST_LISTED)
+    )
+    each = worst["name"].map(label) + " (" + worst["wrong_in_a_row"].astype("str") + " wrong)"
     listed = each.groupby(worst["student"]).agg(", ".join).reindex(counts.index)
     cells = {
         "Student": counts.index,
-        "Stuck on (wrong answers in a row)": listed + np.where(counts > 5, ", …", ""),
+        "Stuck on": listed + np.where(counts > _MOST_LISTED, ", …", ""),
         "Skills": counts,
     }
     table = Table(pd.DataFrame(cells), f"Stuck means that {rule}.", names=2)
@@ -96,9 +107,9 @@ def _hardest(skills: pd.DataFrame, any_rare: bool) -> list[Any]:
         "Stuck": figure(skills["stuck"], ","),
     }
     ends = skills[["mastery", "mastery_low", "mastery_high"]].to_numpy()
-    bars = Bars(Axis("", 0, 100, range(0, 101, 25)), [(*x, "#0072B2") for x in ends])
+    bars = Bars(Axis("", 0, 100, range(0, 101, 25)), [(x, y, z, "#0072B2") for x, y, z in ends])
     caption = "Each figure is over the students who tried the skill."
-    caption += f" Skills that fewer than {_FEWEST_STUDENTS} tried come last." * int(any_rare)
+    caption += f" Skills that fewer than {_FEWEST_STUDENTS} tried come last." * any_rare
     table = Table(pd.DataFrame(cells), caption, bars=bars, bars_after=3)
     return _folded_after_some(table, "skills")
 
@@ -108,7 +119,7 @@ def _folded_after_some(table: Table, what: str) -> list[Any]:
         bars = table.bars and table.bars._replace(rows=table.bars.rows[rows])
         return table._replace(cells=table.cells.iloc[rows], caption=caption, bars=bars)
 
-    if (count := len(table.cells)) <= _SHOWN:
+    if (count := len(table.cells)) <= 1.5 * _SHOWN:
         return [table]
     cut = f"Only the first {_MOST_ROWS:,} are here. The CSV files have all." * (count > _MOST_ROWS)
     rest = [part(slice(_SHOWN, _MOST_ROWS), cut)]
@@ -121,24 +132,24 @@ def _folded_after_some(table: Table, what: str) -> list[Any]:
 def _maps(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[Any]:
     """A large class gets a row for each band of students, and then its names in folded parts."""
     ranking = pairs.groupby("student")["mastery"].mean().sort_values(kind="stable").index
-    columns = skills.nlargest(_MOST_SKILLS, "students").sort_index()["name"]
+    columns = skills["name"][:_MOST_SKILLS]
     pairs = pairs.assign(rank=ranking.get_indexer(pd.Index(pairs["student"])))
     pairs = pairs[pairs["column"].isin(columns.index)]
-    text = "Mastery in percent. The hardest skills are left, and the lowest students at the top."
+    text = "Mastery in percent. The hardest skills come first, and so do the students with least."
     if len(columns) < len(skills):
-        text += f" Only the {len(columns)} skills that most students tried are shown."
+        text += f" Only the {len(columns)} hardest skills are shown."
     if len(pairs) <= _MOST_TIPS:
         text += " Point at a student's cell for its interval."
         tips = span(pairs, "mastery_low", "mastery_high", ".0%") + "; attempts: "
         pairs = pairs.assign(tip=tips + pairs["attempts"].astype("str"))
 
-    def of_students(first: int) -> HeatMap:
-        names = ranking[first : first + _STUDENTS_AT_ONCE]
+    def of_students(first: int, count: int = _STUDENTS_AT_ONCE) -> HeatMap:
+        names = ranking[first : first + count]
         own = pairs[pairs["rank"].between(first, first + len(names) - 1)]
         return _heat_map(own.assign(row=own["rank"] - first), names, columns)
 
-    if len(ranking) <= _STUDENTS_AT_ONCE:
-        return [text, of_students(0)]
+    if len(ranking) <= 2 * _STUDENTS_AT_ONCE:
+        return [text, of_students(0, len(ranking))]
     bands = pairs.assign(row=pairs["rank"] * _BANDS // len(ranking))
     means = bands.groupby(["row", "column"], as_index=False)["mastery"].mean()
     ends = -(-np.arange(_BANDS + 1) * len(ranking) // _BANDS)

@@ -73,7 +73,7 @@ def test_intervals_hold_the_truth_and_owe_their_width_to_the_training_log():
     assert "stand-in" in stand_in["resampled"] != real["resampled"]
     for found in (real, stand_in):
         assert min(found["mastery"], np.mean([found[x] for x in TRUTH])) > 0.75  # of 20 trials
-        assert 0.03 < found["width"] < 0.1
+        assert 0.03 < found["width"] < 0.13
     others = truth.set_axis(truth.index[::-1])
     assert coverage(fitted, new, others)["prior"] < 0.5
 

@@ -31,6 +31,7 @@ _PSEUDO_COUNTS = 2.0  # of each replicate, at a value drawn anywhere within the 
 _STOPPING = {"starts": 1, "tolerance": 1e-3, "max_iterations": 200}
 _ANSWERS, _ANSWERS_PER_CLASS, _FEWEST_STUDENTS = 2000, 15, 100  # in the sample of one skill
 _SKILLS_AT_ONCE = 256
+_DESIGN_EFFECT = 2  # real students differ more than a stand-in's, and so each tells less
 
 
 class _Sample(NamedTuple):
@@ -59,7 +60,7 @@ def draw_parameters(
     """[P, R] Draws for `skills`. A parameter that no answer bears on lies anywhere in its bounds.
 
     Args:
-        training: The training log. With None, a simulated one of the same size stands in for it.
+        training: The training log. With None, a simulated one stands in for it.
     """
     low, high = _bounds(fitted)
     # Jeffreys's prior. Averaged with the data, uniform draws would seldom reach a bound.
@@ -71,7 +72,8 @@ def draw_parameters(
     else:
         samples = _subsample(fitted, parts, training, rng)
     for part, sample in zip(parts, samples, strict=True):
-        _refit(fitted, sample, part["students"].to_numpy(), draws, rng)
+        students = part["students"].to_numpy() / (_DESIGN_EFFECT if training is None else 1)
+        _refit(fitted, sample, students, draws, rng)
     _follow_classes(fitted, draws)
     return draws.clip(low[:, None], high[:, None])
 
@@ -199,5 +201,5 @@ def _bounds(fitted: SkillModel) -> np.ndarray:
     skills = pd.Index([*fitted.skills["skill"]])
     bounds = np.array([*(model.bounds(x) if x in own else usual for x in skills), usual])
     field = pd.Index(BKTParams._fields).get_indexer(classes["parameter"])
-    of_classes = bounds[skills.get_indexer(classes["skill"]), :, field]
+    of_classes = bounds[skills.get_indexer(pd.Index(classes["skill"])), :, field]
     return np.hstack([of_classes.T, *bounds])

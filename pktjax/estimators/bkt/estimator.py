@@ -120,14 +120,16 @@ def doubts_about(parameters: pd.DataFrame) -> Iterator[str]:
     """Sentences about the rows of `SkillModel.skills` that are flagged, if any is."""
     if "identified" not in parameters:
         return
+    at_bound = parameters["at_bound"].ne("")
     if "resubmissions" in parameters:
+        at_bound &= parameters["resubmissions"].isna()  # those limits are meant to bind
         yield (
             "students resubmit until they pass, so BKT has its limits for resubmissions. "
             "bkt+forget=0 has the usual ones."
         )
     counts = {
         "did not converge": (~parameters["converged"]).sum(),
-        "have a parameter at a bound": parameters["at_bound"].ne("").sum(),
+        "have a parameter at a bound": at_bound.sum(),
         "are not identified": (~parameters["identified"]).sum(),
     }
     if found := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
