@@ -30,11 +30,12 @@ class AKT(Published):
     width: int = 64
     layers: int = 1
     heads: int = 4
-    inner: int = 256  # the width of every MLP
+    inner: int = 64  # the width of every MLP
     penalty: float = 0.05
     needs = ("skills", "problems")
-    training = Published.training | {"learning_rate": 4e-3}
-    grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.4)}
+    training = Published.training | {"learning_rate": 4e-3, "dropout": 0.3}
+    training |= {"eps": 0.3, "weight_decay": 0.1}
+    grid: ClassVar = {"learning_rate": (2e-3, 4e-3), "dropout": (0.1, 0.3)}
 
     @nn.compact
     def __call__(self, sequence: Sequence, train: bool) -> jax.Array:
