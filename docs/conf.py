@@ -32,7 +32,7 @@ autodoc_typehints = "none"
 toc_object_entries_show_parents = "hide"
 
 SIDEBAR = {
-    "Guides": "tutorial compare benchmarks write-a-model audit clusters",
+    "Guides": "tutorial compare mastery benchmarks write-a-model audit clusters",
     "Reference": "reference/commands reference/pktjax reference/models reference/bkt "
     "reference/auditing glossary",
     "Data": "data layouts ../data/README simulated-course files",

@@ -44,6 +44,11 @@ def audit(
 
     Raises:
         InputError: If the model fails, or does not return a probability for each row.
+
+    Example:
+        >>> report = pktjax.audit(lambda table: 0.2 + 0.6 * table["correct"])
+        >>> report.causal, "own-answer" in report.leaks
+        (False, True)
     """
     skip = skipped(skip, CHECKS)
     check_tolerance(tolerance)

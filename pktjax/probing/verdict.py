@@ -88,6 +88,8 @@ class Severity(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Audit(Report):
+    """What `audit` found. `causal` is true if none of its `checks` gave `leaks`."""
+
     reads: tuple[str, ...]  # which of "answers", "code" and "problems" move any prediction
     is_random: bool
     notes: tuple[str, ...]

@@ -23,6 +23,8 @@ from pktjax.reading.repeats import originals
 
 @dataclasses.dataclass(frozen=True)
 class PipelineAudit(Report):
+    """What `audit_pipeline` found, with `causal`, `checks` and `leaks` as in `Audit`."""
+
     hazards: tuple[str, ...]  # of the log, if one was given
     coin_flip_auc: float | None
 
