@@ -127,11 +127,15 @@ class FittedBest(Fitted):
 
 
 def _sized(network: Network, pieces: int) -> Network:
-    """For a small log, smaller batches, and a rate that falls with their square root."""
+    """For a small log: smaller batches, a lower rate to suit them, and more dropout."""
     given = network.hyperparameters()
     size = min(given["batch_size"], max(1, pieces // _FEWEST_STEPS))
-    rate = given["learning_rate"] * (size / given["batch_size"]) ** 0.5
-    return network.replace(batch_size=size, learning_rate=rate)
+    share = size / given["batch_size"]
+    return network.replace(
+        batch_size=size,
+        learning_rate=given["learning_rate"] * share**0.5,
+        dropout=1 - (1 - given["dropout"]) ** (2 - share),
+    )
 
 
 def _in_pieces(data: Features) -> Features:
