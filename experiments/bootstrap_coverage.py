@@ -82,7 +82,8 @@ def protocol_coverage(name: ProtocolName, students: int, trials: int) -> pd.Seri
     """Models are fitted under the protocol. The truth is their score on a simulated population."""
     rng, held = np.random.default_rng([2, students]), []
     split_at = 70 if name == "time" else None
-    population = simulate_course(10_000, rng).query(f"order >= {split_at or 0}")
+    population = simulate_course(50_000, rng).query(f"order >= {split_at or 0}")
+    population = population.sample(30_000, random_state=0)
     for trial in range(trials):
         course, tested, truths = simulate_course(students, rng), [], []
         log, protocol = (
