@@ -23,6 +23,7 @@ from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
 from pktjax.models.products import gpu_options
 from pktjax.sorting import spread
 from pktjax.sweep.memory import does_not_fit, usual_memory
+from pktjax.sweep.shapes import SpareItems
 from pktjax.training import predict_logits
 
 _ROWS_AT_ONCE, _HISTORIES_AT_ONCE = 2**14, 64
@@ -56,14 +57,16 @@ class FittedNetwork(Fitted):
         data = encode(features, histories, ids, [self.vocabulary], self.sizes)
         data = data._replace(attempts=data.attempts.replace(**fitted))
         # Logs of similar size then share a compiled program.
-        arguments, rows = (self.params, padded(data), 0), _ROWS_AT_ONCE
+        spare, rows = SpareItems(data, [self.model], axis=0), _ROWS_AT_ONCE
+        least_rows, least_histories = (1024, _HISTORIES_AT_ONCE) if spare.tables else (0, 0)
+        arguments = spare.added(self.params), padded(spare.data, least_rows, least_histories), 0
         memory = features.memory or usual_memory(jax.local_devices()[:1])
         options = gpu_options("float32")
         run = jax.jit(predict_logits, static_argnums=(0, 1), compiler_options=options)
         while True:
             batches = _in_batches(histories.lengths, rows)
-            capacities = capacities_for(batch_sizes(data, 0, batches), steps=1)
-            batches = grown(batches, 1, round_up(batches.shape[1], 1), NONE)
+            capacities = capacities_for(batch_sizes(data, 0, batches).clip((least_rows, 0, 0)), 1)
+            batches = grown(batches, 1, round_up(max(batches.shape[1], least_histories), 1), NONE)
             make_room_for_a_program()
             program = run.lower(self.model, capacities, *arguments, batches).compile()
             if (needed := program.memory_analysis().temp_size_in_bytes) <= memory:  # type: ignore[union-attr]

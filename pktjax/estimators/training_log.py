@@ -4,6 +4,7 @@ It holds no student's name. A history is kept as a digest of its problems and an
 """
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from pktjax.reading import Data, Log, Options, read_log
 # Without these, another column or mark would be taken for the same thing.
 _MEANING = ("correct", "score", "max_score", "order", "skill")
 _UNLIKELY = 0.01
+_ROWS_AT_ONCE = 2**14
 
 
 class Digests(NamedTuple):
@@ -107,8 +109,14 @@ def was_trained_on(digests: Digests, table: pd.DataFrame) -> np.ndarray:
 def _prefixes(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """[N] A digest of each history up to and including each row, and its student's number."""
     student, (problem, names) = pd.factorize(table["student"])[0], pd.factorize(table["problem"])
-    first, end = strictly_earlier(table["moment"].to_numpy(), student)
-    step = 2 * (end - first) + table["correct"].to_numpy(np.int64)
-    rows = pd.util.hash_array(identities(names)[problem] + pd.util.hash_array(step))
-    sums = np.cumsum(rows)
-    return sums - (sums - rows)[first], student
+    moment, correct = table["moment"].to_numpy(), table["correct"].to_numpy(np.int8)
+    prefixes, identity = np.empty(len(table), np.uint64), identities(names.tolist())
+    # Whole students at a time, whose steps stay in the cache.
+    cuts = np.unique(np.searchsorted(student, student[::_ROWS_AT_ONCE]))
+    for part in itertools.starmap(slice, itertools.pairwise([*cuts, len(table)])):
+        first, end = strictly_earlier(moment[part], student[part])
+        step = 2 * (end - first) + correct[part]
+        rows = pd.util.hash_array(identity[problem[part]] + pd.util.hash_array(step))
+        sums = np.cumsum(rows)
+        prefixes[part] = sums - (sums - rows)[first]
+    return prefixes, student

@@ -13,8 +13,9 @@ from pktjax.models.contract import Params
 from pktjax.sweep.groups import Program, compile_program, stack_members
 from pktjax.sweep.keys import keys_of
 from pktjax.sweep.outcomes import Outcome, Trial, member_of
+from pktjax.sweep.shapes import SpareItems, in_usual_shapes
 from pktjax.sweep.workers import Workers
-from pktjax.training import Setup, Stopping
+from pktjax.training import Optimizer, Setup, Stopping
 from pktjax.training.loop import start_training
 
 _Finished = tuple[int, Outcome]  # with its place among the trials
@@ -39,6 +40,8 @@ def sweep(
         label: Names the sweep in progress. Sweeps that run side by side need different labels.
         last_weights: Gives the last epoch's weights as `params`, in place of the best epoch's.
     """
+    if workers.device["platform"] == "cpu":
+        prepared = in_usual_shapes(prepared)
     setups = [
         Setup(x.model, prepared.capacities, stopping, workers.precision, x.optimizer)
         for x in trials
@@ -99,7 +102,11 @@ class _Training:
     ) -> None:
         self._prepared, self._workers = prepared, workers
         self._trials, self._setups, self._label, self._last_weights = asked
-        self._data_on = cache(partial(jax.device_put, prepared.data))
+        # Another optimizer than Adam may mix a table's rows, the spare ones too.
+        is_plain = all(x.optimizer == Optimizer() for x in self._trials)
+        is_plain &= jax.config.values["jax_threefry_partitionable"]
+        self._spare = SpareItems(prepared.data, [x.model for x in self._trials if is_plain], axis=1)
+        self._data_on = cache(partial(jax.device_put, self._spare.data))
 
     def finishing(self, lists: Sequence[list[int]], count: int) -> Iterator[_Finished]:
         """The trials of each list share a program. The devices share `count` trials in all."""
@@ -122,7 +129,7 @@ class _Training:
         workers, setup = self._workers, self._setups[alike[0]]
         workers.check_running()
         members = [member_of(self._trials[index], self._prepared) for index in alike]
-        program = compile_program(setup, self._prepared.data, members, width, workers.memory)
+        program = compile_program(setup, self._spare.data, members, width, workers.memory)
         program.on(workers.devices[0])  # now, and not while it holds a core and memory
         groups = (alike[x : x + program.width] for x in range(0, len(alike), program.width))
         jobs = (partial(self._train, program, group) for group in groups)
@@ -132,14 +139,14 @@ class _Training:
         data, (start, run_epoch) = self._data_on(device), program.on(device)
         members = [member_of(self._trials[index], self._prepared) for index in indices]
         group = jax.device_put(stack_members(members, program.width), device)
-        state, epoch = start(data, group), 0
+        state, epoch = jax.device_put(self._spare.as_drawn(start(data, group)), device), 0
         while not np.asarray(state.finished).all():
             self._workers.check_running()
             state, epoch = jax.block_until_ready(run_epoch(data, group, state)), epoch + 1
             self._workers.progress.epoch(self._label, epoch)
         params = state.latest_params if self._last_weights else state.params
         state = jax.device_get(state._replace(params=params, latest=None))
-        finished = []
+        state, finished = self._spare.removed(state), []
         for place, index in enumerate(indices):
             own = jax.tree.map(lambda x, place=place: np.array(x[place]), state)
             scores = int(own.best_epoch), float(own.best_score), bool(own.diverged)

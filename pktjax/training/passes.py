@@ -14,7 +14,7 @@ from pktjax.features.batches import Batch, Capacities, Capacity, Dataset, take_b
 from pktjax.models.contract import Model, Params, logits_and_losses
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import products_in
-from pktjax.models.rows import longest_in_sweep
+from pktjax.models.rows import longest_in_sweep, on_cpu
 from pktjax.training import tables
 
 
@@ -68,13 +68,17 @@ def train_epoch(
         stepped = Weights(params, state, steps + 1, average)
         return optax.tree.where(weight > 0, stepped, weights), jnp.stack([loss, weight])
 
+    def add_step(carried: Any, histories: jax.Array) -> Any:
+        weights, sums = step(carried[0], histories)
+        return weights, carried[1] + sums
+
     largest = capacities[-1]
     if adams_rate is not None and tables.are_huge(model, weights.params, data, largest):
         arguments = model, largest, adams_rate, weights, data, fold, batches
         weights, sums = tables.scan_touched_rows(step, *arguments)
+        loss, weight = sums.sum(axis=0)
     else:
-        weights, sums = lax.scan(step, weights, batches)
-    loss, weight = sums.sum(axis=0)
+        weights, (loss, weight) = _over_batches(add_step, (weights, jnp.zeros(2, "f4")), batches)
     return weights, loss / weight
 
 
@@ -95,11 +99,11 @@ def predict_logits(
         written = jnp.stack([logits, batch.weight], axis=1)
         return results.at[rows].set(written, mode="drop", unique_indices=True)
 
-    def step(results: jax.Array, histories: jax.Array) -> tuple[jax.Array, None]:
-        return _with_batch(partial(write, results), capacities, data, fold, histories), None
+    def step(results: jax.Array, histories: jax.Array) -> jax.Array:
+        return _with_batch(partial(write, results), capacities, data, fold, histories)
 
     with products_in("float32"):
-        logits, weight = lax.scan(step, jnp.zeros((size, 2), jnp.float32), batches)[0].T
+        logits, weight = _over_batches(step, jnp.zeros((size, 2), jnp.float32), batches).T
     return logits, weight
 
 
@@ -115,6 +119,16 @@ def batch_loss(
 def weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> jax.Array:
     losses = optax.sigmoid_binary_cross_entropy(logits, correct.astype(logits.dtype))
     return jnp.sum(weight * losses, dtype=jnp.float32)
+
+
+def _over_batches(step: Callable[[Any, jax.Array], Any], carried: Any, batches: Array) -> Any:
+    """A CPU stops after the last batch that holds a history. An accelerator would wait to learn."""
+    batches = jnp.asarray(batches)
+    count: Any = len(batches)
+    if on_cpu():
+        used = jnp.where((batches != NONE).any(axis=1), jnp.arange(count) + 1, 0)
+        count = longest_in_sweep(used.max())
+    return lax.fori_loop(0, count, lambda index, x: step(x, batches[index]), carried)
 
 
 def _with_batch(

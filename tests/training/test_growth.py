@@ -13,7 +13,7 @@ from pktjax.features import planning
 from pktjax.features.building import build_features
 from pktjax.features.planning import prepare
 from pktjax.models import DKT, CodeDKT, EvidenceKT, simplekt
-from pktjax.sweep import Trial
+from pktjax.sweep import Trial, Workers, groups, sweep
 from pktjax.sweep.outcomes import member_of
 from pktjax.training import Setup, tables, train
 from tests.examples import course, pack, random_histories, shrink
@@ -103,3 +103,15 @@ def test_a_history_that_does_not_fit_is_refused_and_the_advice_helps():
 def test_the_advice_names_the_weights_where_they_take_the_most():
     with pytest.raises(pktjax.InputError, match=r"weights alone, for \d+ problems"):
         pktjax.fit(answers(100, 4, 900), DKT(hidden=32), epochs=1, memory=1e5)
+
+
+def test_small_logs_share_one_program_and_keep_their_own_weights(monkeypatch):
+    traced, run_epoch, model = [], groups.run_epoch, DKT(hidden=5)
+    monkeypatch.setattr(groups, "run_epoch", lambda *x: traced.append(1) or run_epoch(*x))
+    for table in (answers(12, 7, 5), answers(9, 6, 3)):
+        prepared = prepared_for(table, ())
+        with Workers() as workers:
+            (outcome,) = sweep(prepared, [Trial(model, 0.01, 0.2, 0, 0)], None, workers)
+    found = np.concatenate([np.ravel(x) for x in jax.tree.leaves(outcome.params)])
+    np.testing.assert_allclose(found, weights(model, prepared), atol=1e-5)
+    assert len(traced) == 1
