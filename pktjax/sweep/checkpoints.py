@@ -58,7 +58,7 @@ class Checkpoints:
                 found += 1
                 weights = arrays.get("weights")
                 params = None if weights is None else _split(weights, shapes_of(index))
-                figures = *(arrays[x].item() for x in _SCORES), *(arrays[x] for x in _CURVES)
+                figures: Any = *(arrays[x].item() for x in _SCORES), *(arrays[x] for x in _CURVES)
                 yield index, Outcome(trials[index], params, *figures)._replace(key=key)
         notes = {
             f"resumes {found} of {len(keys)} trainings": found,
@@ -73,7 +73,7 @@ class Checkpoints:
             # As plain bytes, since NumPy's files do not know all of JAX's dtypes.
             leaves = (np.ravel(x).view(np.uint8) for x in jax.tree.leaves(outcome.params))
             arrays = {name: getattr(outcome, name) for name in (*_SCORES, *_CURVES)}
-            self._write(outcome.key, arrays | {"weights": np.hstack([np.uint8([]), *leaves])})
+            self._write(outcome.key, arrays | {"weights": np.hstack([np.empty(0, "u1"), *leaves])})
 
     def drop_weights(self, key: str) -> None:
         """For a training of which only the scores are still needed."""
@@ -112,7 +112,7 @@ def _split(weights: np.ndarray, shapes: Params) -> Params:
     leaves, nesting = jax.tree.flatten(shapes)
     parts = np.split(weights, np.cumsum([x.size * x.dtype.itemsize for x in leaves]))
     pairs = zip(parts[: len(leaves)], leaves, strict=True)
-    return nesting.unflatten(part.copy().view(x.dtype).reshape(x.shape) for part, x in pairs)
+    return jax.tree.unflatten(nesting, (y.copy().view(x.dtype).reshape(x.shape) for y, x in pairs))
 
 
 @contextmanager

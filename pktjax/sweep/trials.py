@@ -67,6 +67,7 @@ def sweep(
     shared = prepared, (trials, setups, label, last_weights)
     for first in range(0, len(lists), at_once):
         some = lists[first : first + at_once]
+        ends: Iterator[_Finished]
         if workers.is_remote:
             groups = [x for alike in some for x in _in_groups(alike, workers.width)]
             ends = (x for _, group in workers.map(_train, shared, groups, label) for x in group)

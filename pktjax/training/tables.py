@@ -91,7 +91,7 @@ def scan_touched_rows(
         return (weights, _write(since, ids, few.steps)), sums
 
     carried, sums = lax.scan(narrow_step, (weights, jnp.full(items, weights.steps)), batches)
-    return catch_up(*carried, weights.params), sums
+    return catch_up(carried[0], carried[1], weights.params), sums
 
 
 def item_rows(ids: Array, items: int, length: int) -> jax.Array:

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import pktjax
 from pktjax.cli import app
+from pktjax.estimators import training_log
 from tests.examples import course, graded_course
 
 FORMAT_1 = Path(__file__).parent / "format1"
@@ -231,3 +232,11 @@ def test_position_gives_the_mastery_now_in_a_newest_first_file():
     backwards, forwards = (pktjax.predict(fitted, x).table for x in (rows, rows[::-1]))
     assert list(backwards["position"]) == [2, 1, 0]
     assert backwards["mastery_after"][0] == forwards["mastery_after"].iloc[-1]
+
+
+def test_digests_do_not_depend_on_the_rows_taken_at_once(monkeypatch):
+    table = pktjax.read_log(course(14)).attempts
+    whole = training_log.digests_of(table).histories
+    monkeypatch.setattr(training_log, "_ROWS_AT_ONCE", 7)
+    assert training_log.digests_of(table).histories.tolist() == whole.tolist()
+    assert len(whole) == 14
