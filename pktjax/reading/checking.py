@@ -150,6 +150,8 @@ def _check_repeats(table: Table, options: Options, sample: pd.DataFrame) -> None
                 f"{merged:,} of {rows:,} rows look like copies of another's answer, and are "
                 "merged into it, on the user's word."
             )
+        else:
+            table.notes.append("No rows look like copies, so --repeats merge merges none.")
         return
     if table.has_event_ids:
         return

@@ -35,20 +35,30 @@ def check_title(where: str, cells: Sequence[object], header: Sequence[object]) -
 def number_records(
     name: str, records: pd.DataFrame, header: Iterable[object], locate: Callable[[int], str]
 ) -> Table:
-    """Numbers the non-empty records, and keeps the way back to each one's place in the file."""
-    empty = np.arange(len(records))
-    for _, values in records.items():
-        empty = empty[_is_blank(values.iloc[empty] if len(empty) < len(values) else values)]
-        if not len(empty):
-            break
-    kept = np.delete(np.arange(len(records)), empty)
-    cells = records.iloc[kept] if len(empty) else records
-    cells = cells.set_axis([str(label).strip() for label in header], axis=1).reset_index(drop=True)
-    notes = [f"{name}: empty rows are skipped ({len(empty):,})."] if len(empty) else []
+    """Numbers the records that hold data, and keeps the way back to each one's place in the file.
+
+    Exports that were joined have the header again, whose "correct" would be a right answer.
+    """
+    labels = [str(label).strip() for label in header]
+    skipped = {
+        "empty rows": _rows_that_read(records, [""] * len(labels)),
+        "rows that repeat the header": _rows_that_read(records, labels),
+    }
+    kept = np.delete(np.arange(len(records)), np.concatenate([*skipped.values()]))
+    cells = records.iloc[kept] if len(kept) < len(records) else records
+    cells = cells.set_axis(labels, axis=1).reset_index(drop=True)
+    notes = [f"{name}: {kind} are skipped ({len(x):,})." for kind, x in skipped.items() if len(x)]
     return Table(name, cells, lambda row: locate(int(kept[row])), notes)
 
 
-def _is_blank(values: pd.Series) -> np.ndarray:
-    if values.dtype.kind in "biufM":
-        return values.isna().to_numpy()
-    return as_text(values).str.strip().eq("").to_numpy()
+def _rows_that_read(records: pd.DataFrame, texts: Sequence[str]) -> np.ndarray:
+    rows = np.arange(len(records))
+    for (_, values), text in zip(records.items(), texts, strict=True):
+        values = values.iloc[rows] if len(rows) < len(values) else values
+        if values.dtype.kind in "biufM":
+            rows = rows[values.isna().to_numpy() & (not text)]
+        else:
+            rows = rows[as_text(values).str.strip().isin([text, "\ufeff" + text]).to_numpy()]
+        if not len(rows):
+            break
+    return rows

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.reading.ordering import clocks_of
-from pktjax.sorting import count_alike, first_alike, first_of_run, sort_order
+from pktjax.sorting import changes, count_alike, first_alike, first_of_run, sort_order
 
 _AGREE = 0.95  # share of the pairs whose first is right, and of those whose first is wrong
 _PAIRS = 5  # right, and as many wrong
@@ -43,11 +43,12 @@ def originals(table: pd.DataFrame, *, expected: bool = False) -> np.ndarray:
             "correct": table["correct"].to_numpy(np.int64),
         }
     ).sort_values("student", kind="stable")
-    rules: list[Callable[[pd.DataFrame], np.ndarray]] = [partial(_multiples, expected=expected)]
+    rules: list[Callable[[pd.DataFrame], np.ndarray]]
+    rules = [partial(_multiples, expected=expected), _students_twice]
     if clocks_of(table):
         rules.insert(0, partial(_at_one_time, expected=expected))
     if has_problems:
-        rules += [partial(_once_per_skill, expected=expected), _stutters]
+        rules += [partial(_once_per_skill, expected=expected), _stutters, _in_a_row]
     else:
         rules += [_twins, _stutters, _echoes]
     source = np.arange(len(rows))
@@ -82,6 +83,12 @@ def _once_per_skill(rows: pd.DataFrame, expected: bool) -> np.ndarray:
     student, problem, skill = _columns(rows, "student", "problem", "skill")
     first = first_alike(student, problem, count_alike(student, problem, skill))
     return _if_they_agree(rows, first, expected)
+
+
+def _in_a_row(rows: pd.DataFrame) -> np.ndarray:
+    """As for skills that no mapped column names: adjacent rows for one problem have one answer."""
+    goes_on = ~changes(*_columns(rows, "student", "problem"))
+    return _if_they_agree(rows, np.arange(len(rows)) - goes_on, False)
 
 
 def _if_they_agree(rows: pd.DataFrame, first: np.ndarray, expected: bool) -> np.ndarray:
@@ -120,6 +127,19 @@ def _multiples(rows: pd.DataFrame, expected: bool) -> np.ndarray:
                 source = first_alike(first, count_alike(first) % (counts[first] // times))
             return np.stack([source, place])[:, source != place]
     return _NONE
+
+
+def _students_twice(rows: pd.DataFrame) -> np.ndarray:
+    """Some students' histories are there twice, with the same answers, unlike a test retaken."""
+    student, problem, skill, clock = _columns(rows, "student", "problem", "skill", "clock")
+    place, asked = np.arange(len(rows)), first_alike(student, problem, skill, clock)
+    half, is_odd = np.divmod(np.bincount(student)[student], 2)
+    first = np.where(place - first_of_run(student) >= half, place - half, place)
+    differing, distinct = (
+        np.bincount(student, x)[student] for x in (asked != asked[first], asked == place)
+    )
+    is_twice = (is_odd == 0) & (differing == 0) & (distinct > 1) & (half >= _DISTINCT)
+    return _if_they_agree(rows, np.where(is_twice, first, place), False)
 
 
 def _echoes(rows: pd.DataFrame) -> np.ndarray:

@@ -70,6 +70,8 @@ def refuse_unmapped_order(table: Table, sample: pd.DataFrame) -> None:
 
 
 def _falls(name: str, steps: pd.Series) -> bool:
+    is_named = _NAMES_A_COUNTER.search(name)
     steps = steps.dropna()
-    counts = _NAMES_A_COUNTER.search(name) or (len(steps) > 1 and steps.eq(-1).all())
+    steps = steps[steps != 0] if is_named else steps  # one upload's rows share its number
+    counts = is_named or (len(steps) > 1 and steps.eq(-1).all())
     return bool((steps < 0).mean() >= _FALLING and (counts or len(steps) >= _STEPS))
