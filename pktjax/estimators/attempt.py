@@ -12,10 +12,13 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.reading import Options
+from pktjax.reading.layouts.own import USUAL
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
 from pktjax.reading.names import split_skills
 from pktjax.reading.ordering import order_within_ties
 from pktjax.reading.table import cell_text, plain
+
+_USUAL_LAST_FIRST = [(name, plain(x)) for name, labels in USUAL.items() for x in labels[::-1]]
 
 
 class Usual(NamedTuple):
@@ -46,7 +49,7 @@ class Attempt:
         cells = {plain(name): None if pd.isna(x) is True else x for name, x in row.items()}
         if not {"row", "moment"} <= cells.keys():  # or it has been read once, into a `Log`
             cells = _as_the_log_was_read(cells, usual.options)
-        cells = {"assignment": None, "time": cells.get("timestamp")} | cells
+        cells = {"assignment": None, "time": None} | cells
         cells |= {x: y for x, y in usual.blanks.items() if not name_of(cells.get(x, y))}
         problem, skill = (name_of(cells.get(x)) for x in ("problem", "skill"))
         if not (problem or skill):
@@ -118,22 +121,36 @@ def in_tie_order(tie: Sequence[Attempt]) -> tuple[Attempt, ...]:
 def _as_the_log_was_read(cells: dict[str, Any], options: Options) -> dict[str, Any]:
     """With the training log's column names, marks, words for right, separator and unit of time."""
     mapped = {plain(name): plain(label) for name, label in options.columns.items()}
-    cells = cells | {name: cells[label] for name, label in mapped.items() if label in cells}
+    usual = {
+        name: cells[label]
+        for name, label in _USUAL_LAST_FIRST
+        if label in cells and label not in mapped.values()
+    }
+    cells = usual | cells | {name: cells[label] for name, label in mapped.items() if label in cells}
     outcome = name_of(cells.get("correct")).casefold()
     if outcome in map(str.casefold, options.no_outcome):
         cells["correct"] = None
-    elif options.right and outcome and (isinstance(cells["correct"], str) or outcome not in "01"):
+    elif options.right and outcome and _is_a_verdict(cells["correct"], options.right):
         cells["correct"] = outcome in map(str.casefold, options.right)
     if (full_mark := _number(cells, "maxscore") or options.full_mark) and cells.get("score"):
         cells["score"] = (_number(cells, "score") or 0) / full_mark
     if "correct" not in cells and full_mark and cells.get("score") is not None:
         cells["correct"] = cells["score"] == 1
+    if "score" in mapped and "correct" not in mapped and cells.get("score") in (0, 1):
+        cells["correct"] = cells["score"]  # the user chose it, for where the two contradict
     if options.skill_separator and isinstance(cells.get("skill"), str):
         cells["skill"] = split_skills(cells["skill"], options.skill_separator)
     if options.time_unit and isinstance(cells.get("time"), Real):
         seconds = cells["time"] / (1000 if options.time_unit == "ms" else 1)
         cells["time"] = datetime.fromtimestamp(seconds, UTC)
     return cells
+
+
+def _is_a_verdict(value: Any, right: Sequence[str]) -> bool:
+    """0 and 1 mean wrong and right, unless the log's own verdicts are numbers."""
+    if isinstance(value, bool | np.bool_):
+        return False
+    return value not in (0, 1) or any(word.lstrip("-").isdecimal() for word in right)
 
 
 def name_of(value: Any) -> str:

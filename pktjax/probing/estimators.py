@@ -20,6 +20,7 @@ from pktjax.estimators.predicting import predict
 from pktjax.estimators.registry import MODELS, estimator_of, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.estimators.saving import load_model
+from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import COLUMN, KNOWN, Attempts, named
 from pktjax.features.building import Features, FeatureSettings, build_features
 from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
@@ -67,7 +68,8 @@ def _attempts_for(model: Any, data: Data | None, rng: np.random.Generator) -> At
     if not isinstance(model, FittedModel):
         return invent(rng) if data is None else sample(data, rng)
     if data is not None:
-        return sample(data, rng, [] if model.pooled else list(model.predictors))
+        log = data if isinstance(data, Log) else read_alike(data, model.reading, {})
+        return sample(log, rng, [] if model.pooled else list(model.predictors))
     assignment = next(iter(model.predictors))
     names = next(iter(model.known(assignment).values()), ["p1", "p2"])
     pool = invent(rng, names[:6], assignment)

@@ -152,6 +152,47 @@ def test_live_takes_the_mapped_outcome_and_finds_a_problems_skill(tmp_path):
         )
 
 
+SPELLED = {
+    "1 is wrong": (TABLE.assign(correct=TABLE["correct"] + 1), {"right": [2]}),
+    "0 is right": (TABLE.assign(correct=1 - TABLE["correct"]), {"right": [0]}),
+    "the score was chosen": (
+        TABLE.assign(score=TABLE["correct"], correct=1 - TABLE["correct"]),
+        {"columns": {"score": "score"}},
+    ),
+    "usual names": (TABLE.rename(columns={"problem": "item_id", "order": "order_id"}), {}),
+}
+
+
+@pytest.mark.parametrize("how", SPELLED)
+def test_live_and_the_plots_read_a_row_as_predict_does(how):
+    table, reading = SPELLED[how]
+    fitted = pktjax.fit(table, "best-lr", reading=reading)
+    live, predictions = pktjax.Live(fitted), pktjax.predict(fitted, table)
+    for _, rows in table.loc[TABLE.sort_values("order").index].groupby("student"):
+        state = live.start()
+        for place, row in rows.iterrows():
+            expected = predictions.table["p_correct"][place]
+            assert live.chance(state, row).p_correct == pytest.approx(expected)
+            state = live.update(state, row)
+    drawn = pktjax.mastery_table(predictions, table, rows["student"].iloc[0])
+    assert drawn.sort_values("row")["correct"].tolist() == [*TABLE["correct"][sorted(rows.index)]]
+
+
+def test_an_audit_reads_a_log_as_the_training_log_was_read():
+    table, reading = SPELLED["1 is wrong"]
+    assert pktjax.audit(pktjax.fit(table, "pfa", reading=reading), table, longest=4).causal
+
+
+def test_a_pooled_models_training_rows_are_marked_in_one_assignment():
+    table, others = (
+        x.assign(assignment=np.where(x["order"] % 2, "odd", "even"))
+        for x in (TABLE, course(30, seed=1)[TABLE.columns])
+    )
+    fitted = pktjax.fit(table, "item-mean", pool=True)
+    assert pktjax.predict(fitted, table, assignments="odd").table["scored_on"].notna().all()
+    assert "scored_on" not in pktjax.predict(fitted, others, assignments="odd").table
+
+
 def test_live_warns_of_an_unidentified_fit():
     table = pd.DataFrame({"student": [*"abcd"] * 3, "skill": "easy", "correct": 1})
     live = pktjax.Live(pktjax.fit(table, "bkt"))

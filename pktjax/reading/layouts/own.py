@@ -11,14 +11,14 @@ from pktjax.reading.table import COLUMNS, SETTLED, Table, as_text, shorten
 
 NAME = "pktjax table"
 # What the field calls pktjax's columns, in order of preference.
-_USUAL = {
+USUAL = {
     "student": ["user_id"],
     "problem": ["problem_id", "item_id"],
     "skill": ["skill_id", "skill_name"],
     "time": ["timestamp"],
     "order": ["order_id"],
 }
-HEADER: tuple[str, ...] = (*COLUMNS, *(name for names in _USUAL.values() for name in names))
+HEADER: tuple[str, ...] = (*COLUMNS, *(name for names in USUAL.values() for name in names))
 
 
 def recognises(source: Source) -> bool:
@@ -49,7 +49,7 @@ def _refuse_wide(table: Table) -> None:
 def name_columns(table: Table, column_map: Mapping[str, str]) -> Table:
     """Finds pktjax's columns by the map or else by their usual names, and keeps the others."""
     _keep_settled(table, column_map.values())
-    usual = {column: (column, *_USUAL.get(column, ())) for column in COLUMNS}
+    usual = {column: (column, *USUAL.get(column, ())) for column in COLUMNS}
     table.select(table.find_columns(usual, column_map), extras=True)
     return table
 

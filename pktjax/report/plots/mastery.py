@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator
 
 from pktjax.errors import InputError
 from pktjax.estimators.predicting import Predictions
-from pktjax.reading import Data, log_of
+from pktjax.estimators.training_log import read_alike
+from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
 from pktjax.report.charts import pens_for
 from pktjax.report.console import remarks
@@ -43,7 +44,8 @@ def mastery_table(predictions: Predicted, data: Data, student: str) -> pd.DataFr
     mean, least and greatest over the folds' models. `identified` is false where any fold's BKT
     could not settle the skill's parameters.
     """
-    log = log_of(data)
+    reading = {} if isinstance(predictions, pd.DataFrame) else predictions.run.get("reading", {})
+    log = data if isinstance(data, Log) else read_alike(data, reading, {})
     table = _table_of(predictions)
     own = log.attempts[log.attempts["student"] == str(student)]
     if own.empty:
