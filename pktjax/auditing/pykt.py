@@ -179,7 +179,7 @@ def _evaluators(model: Any) -> Iterator[Any]:
 
 
 def _size(model: Any, *names: str) -> int | None:
-    values = (getattr(part, name, None) for part in model.modules() for name in names)
+    values: Any = (getattr(part, name, None) for part in model.modules() for name in names)
     sizes = (len(x) if getattr(x, "ndim", 0) else x for x in values)
     return next((int(x) for x in sizes if isinstance(x, int | np.integer) and x > 0), None)
 

@@ -94,8 +94,9 @@ def audit(
         if saved or plain_function(pipeline or model) is None:
             set_up_jax()
         fitted = pktjax.load_model(saved, model) if saved else None
-        kept = fitted.reading if fitted else {}
-        usual = Options(**kept | {"repeats": kept.get("repeats") or "keep"})
+        kept: dict[str, Any] = {**fitted.reading} if fitted else {}
+        kept["repeats"] = kept.get("repeats") or "keep"
+        usual = Options(**kept)
         log = pktjax.read_log(data, **usual.with_(reading.keywords())) if data else None
         if pipeline:
             report = _of_pipeline(pipeline, log, flaw or [], options | {"protocol": protocol})

@@ -47,7 +47,7 @@ def test_the_exit_status_and_the_figure(run, tmp_path):
         "--model audited:leaky missing.csv": "missing.csv",
         "--model audited:leaky --figure matrix.png": "already exists",
         "--model audited:leaky --figure matrix.txt": ".png",
-        "--model audited:leaky --flaw trust-ties": "is for --pipeline",
+        "--model audited:leaky --flaw trust-ties": "are for --pipeline",
         "--pipeline audited:leaky --longest 9": "cannot go with",
         "--pipeline audited:leaky": "must return a DataFrame",
         "--pipeline audited:broken": "audited.py, line 10",
