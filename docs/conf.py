@@ -34,7 +34,7 @@ toc_object_entries_show_parents = "hide"
 SIDEBAR = {
     "Guides": "tutorial compare mastery benchmarks write-a-model audit clusters",
     "Reference": "reference/commands reference/pktjax reference/models reference/bkt "
-    "reference/auditing glossary",
+    "reference/auditing reference/code glossary",
     "Data": "data layouts ../data/README simulated-course files",
     "Methods": "models best field-models bkt statistics code-paths knowledge-vectors flaws",
     "Measurements": "leaderboard results speed ../experiments/reevaluation ../experiments/steps "

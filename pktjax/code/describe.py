@@ -11,6 +11,8 @@ from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
 
 
 class Path(NamedTuple):
+    """One path, for people to read."""
+
     start: str  # token
     up: tuple[str, ...]  # node types from above the start token to the top node, inclusive
     down: tuple[str, ...]  # node types from below the top node to above the end token
