@@ -40,7 +40,8 @@ _Training._train = noted
 main()
 """
 OPTIONS = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0 --no-nanny --nthreads 1"
-SCHEDULER = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": None}
+SCHEDULER = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+SCHEDULER["scheduler_kwargs"] = {"dashboard": False}
 TABLE = course(14).drop(columns="code")
 GRID = {"learning_rate": [0.01, 0.03, 0.1, 0.2, 0.3], "max_epochs": 4}
 

@@ -29,21 +29,22 @@ class Mine:
             bias *= jax.random.bernoulli(dropout.key, 1 - dropout.rate, bias.shape)
         return bias[attempts.items[:, 0]]
 """
-# The command, with a brake: once as many trainings are kept as the file `hold` says, each new
+# The command, with a brake: once as many trainings have begun as the file `hold` says, each new
 # group leaves its device's name and waits until the file says more.
 COMMAND = """
-import pathlib, signal, time
+import itertools, pathlib, signal, time
 from pktjax.cli import main
 from pktjax.sweep.groups import Program
 
 hold, kept, on = pathlib.Path("hold"), pathlib.Path("out/checkpoints"), Program.on
+begun = itertools.count(len([*kept.glob("*.npz")]))
 
 def braked(program, device):
     start, run_epoch = on(program, device)
 
     def start_later(*arguments):
-        training = start(*arguments)
-        while len([*kept.glob("*.npz")]) >= int(hold.read_text()):
+        training, before = start(*arguments), next(begun)
+        while before >= int(hold.read_text()):
             pathlib.Path(f"held-on-{training.epochs.device.id}").touch()
             time.sleep(0.05)
         return training
@@ -96,10 +97,6 @@ class Host:
             assert time.monotonic() < deadline
             time.sleep(0.05)
 
-    def release(self):
-        (self.folder / "next").write_text(str(NEVER))
-        (self.folder / "next").replace(self.folder / "hold")
-
     def results(self):
         return {name: (self.folder / f"out/{name}.csv").read_text() for name in TABLES}
 
@@ -132,6 +129,7 @@ def test_devices_and_kills_change_no_result(host):
 
     stopped = host().start(hold=1)
     stopped.wait_for("held-*")
+    stopped.wait_for("out/checkpoints/*.npz")
     stopped.process.send_signal(signal.SIGINT)
     assert stopped.wait() == 130  # though the training under way never ends
     assert stopped.logged.endswith("pktjax: stopped. The same command resumes.\n")
