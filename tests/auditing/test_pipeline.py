@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from pktjax.auditing.pipeline.hazards import hazards_of
 
 import pktjax
 from pktjax.auditing import PIPELINE_CHECKS, audit_pipeline
 from pktjax.auditing.pipeline import coin_flip
+from pktjax.auditing.pipeline.auditor import hazards_of
 from pktjax.auditing.pipeline.course import invent_course
 from pktjax.reading.repeats import originals
 from tests.auditing.pipelines import counting, cross_validated
