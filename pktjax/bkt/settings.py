@@ -30,15 +30,15 @@ class BKT:
         forget: Also True, to fit it freely. By default it is 0, except in a log of resubmissions,
             which gets limits of its own unless `learn`, `guess`, `slip` or `forget` is given.
         guess_by: A column of item classes, each with its own guess and slip, such as "problem".
-        learn_by: A column whose value in an attempt chooses the learning that follows it.
+        learn_by: A column whose value in an attempt chooses the learn and forget that follow it.
         pairs: The value in the skill's previous attempt chooses it too. `learn_by` is then
-            "problem" by default.
+            "problem" by default, and first attempts share a class.
         prior_by: A column of student groups, or "first-answer".
         pseudo_counts: A weak prior: this many trials of each parameter at a typical value. 0 gives
             plain maximum likelihood.
         shrinkage: Further pseudo-counts, which pull each parameter toward its mean over skills.
         starts: How many runs of EM, of which the most likely wins.
-        tolerance: EM stops at a smaller change in a skill's log-likelihood.
+        tolerance: EM stops at a smaller change in a skill's log-likelihood. With 0, it never does.
         by_skill: Other limits for some skills, as in `{"loops": {"slip": 0.1}}`.
 
     Example:
