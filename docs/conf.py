@@ -36,9 +36,10 @@ SIDEBAR = {
     "Reference": "reference/commands reference/pktjax reference/models reference/bkt "
     "reference/auditing reference/code glossary",
     "Data": "data layouts ../data/README simulated-course files",
-    "Methods": "models best field-models bkt statistics code-paths knowledge-vectors flaws",
+    "Methods": "models best field-models bkt statistics code-paths knowledge-vectors "
+    "audit-checks flaws",
     "Measurements": "leaderboard results speed ../experiments/reevaluation ../experiments/steps "
-    "../experiments/leak_ledger",
+    "../experiments/leak_ledger ../experiments/audit_pykt",
     "Project": "structure ../CHANGELOG",
 }
 

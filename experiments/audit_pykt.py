@@ -1,4 +1,4 @@
-"""Audits every model of pykt-toolkit 0.0.38, and prints the table of docs/audit.md."""
+"""Audits every model of pykt-toolkit 0.0.38, and prints the table of audit_pykt.md."""
 
 import io
 from contextlib import redirect_stdout
