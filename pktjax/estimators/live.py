@@ -91,6 +91,12 @@ class Live:
         """The state after one more attempt: a row in pktjax's columns, or the log's."""
         made = self._read(attempt)
         if self._ties(made, state):
+            answers = ((x.problem, x.correct) for x in state.tie)
+            if self._options.repeats == "merge" and (made.problem, made.correct) in answers:
+                raise InputError(
+                    "This looks like a copy of an attempt already given. The training log's copies "
+                    "were merged, so give each attempt once, with all its skills."
+                )
             before, tie = state.before_tie, in_tie_order([*state.tie, made])
         else:
             before, tie = state.memory, (made,)

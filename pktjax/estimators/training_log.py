@@ -20,12 +20,14 @@ from pktjax.reading import Data, Log, Options, read_log
 # Without these, another column or mark would be taken for the same thing.
 _MEANING = ("correct", "score", "max_score", "order", "skill")
 _UNLIKELY = 0.01
+_MARGIN = 8  # attempts, for a training log with too few students to show how alike they can be
 _ROWS_AT_ONCE = 2**14
 
 
 class Digests(NamedTuple):
     histories: np.ndarray  # [students] uint64, sorted
     chance: np.ndarray  # [] that a new student's history begins as a whole one of these
+    distinctive: np.ndarray  # [] the attempts from which a history is like no other student's
 
 
 def read_alike(data: Data, reading: Mapping[str, Any], given: Mapping[str, Any]) -> Log:
@@ -90,7 +92,9 @@ def digests_of(table: pd.DataFrame) -> Digests:
     alike = np.zeros(len(place), bool)
     alike[student[pd.Index(prefixes).isin(histories) & ~is_last]] = True
     alike |= counts[place] > 1
-    return Digests(histories, np.array((alike.sum() + 0.5) / (len(alike) + 1)))
+    longest_alike = np.bincount(student)[alike].max(initial=0)
+    chance = (alike.sum() + 0.5) / (len(alike) + 1)
+    return Digests(histories, np.array(chance), np.array(longest_alike * 3 // 2 + _MARGIN))
 
 
 def was_trained_on(digests: Digests, table: pd.DataFrame) -> np.ndarray:
@@ -101,9 +105,11 @@ def was_trained_on(digests: Digests, table: pd.DataFrame) -> np.ndarray:
     last_end[student[ends]] = np.flatnonzero(ends)
     found = int((last_end >= 0).sum())
     is_whole = len(np.unique(prefixes[ends])) == len(digests.histories) and found == len(last_end)
-    if is_whole or bdtrc(found - 1, len(last_end), digests.chance) < _UNLIKELY:
-        return np.arange(len(table)) <= last_end[student]
-    return np.zeros(len(table), bool)
+    if not is_whole and bdtrc(found - 1, len(last_end), digests.chance) >= _UNLIKELY:
+        # So few may match by chance. A long history does not, however many others there are.
+        length = last_end + 1 - np.searchsorted(student, np.arange(len(last_end)))
+        last_end[length < digests.distinctive] = -1
+    return np.arange(len(table)) <= last_end[student]
 
 
 def _prefixes(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -217,6 +217,23 @@ def test_training_rows_are_marked_under_any_names_and_in_a_grown_log(tmp_path):
     assert set(evaluation.metrics["scored_on"]) == {"training"}
 
 
+def test_one_long_training_history_is_marked_among_many_new_students():
+    answers = np.random.default_rng(0).integers(2, size=(300, 40))
+    table = pd.DataFrame(answers).stack().rename_axis(["student", "order"])
+    table = table.reset_index(name="correct").assign(problem="p")
+    fitted = pktjax.fit(table[table["student"] < 30], "item-mean")
+    made = pktjax.predict(fitted, table[table["student"] >= 29]).table
+    assert made["scored_on"].eq("training").equals(made["student"] == "29")
+
+
+def test_live_refuses_a_copy_that_the_training_log_would_have_merged():
+    row = {"problem": "p0", "correct": 1, "order": 1}
+    live = pktjax.Live(pktjax.fit(TABLE, "pfa", reading={"repeats": "merge"}))
+    state = live.update(live.update(live.start(), row), row | {"correct": 0})
+    with pytest.raises(pktjax.InputError, match="give each attempt once"):
+        live.update(state, row)
+
+
 def test_a_saved_model_does_not_depend_on_the_students_names(tmp_path):
     untied = TABLE.drop_duplicates(["student", "order"])
     for name, table in {"a": untied, "b": untied.assign(student=untied["student"] + "x")}.items():
