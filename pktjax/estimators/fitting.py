@@ -110,7 +110,7 @@ def fit(
         start: For BKT, an earlier fit. EM starts from it, for the skills that it has.
         epochs: Trains exactly this many epochs, on every student, with no early stop.
         tuned: `Comparison.settings`. Each assignment gets its winning hyperparameters, and the log
-            is read and encoded as the comparison's was.
+            is read, narrowed to `skills` and encoded as the comparison's was.
         learning_rate, dropout, batch_size: They override `tuned`, and the defaults of `Network`.
         reading: Keywords of `read_log`. They override `tuned`, as `features` do.
 
@@ -139,6 +139,7 @@ def fit(
     compared = next(iter(winners.values()), {})
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
     estimator.check(log)
+    skills = compared.get("skills") if skills is None else skills
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     if log.splits is not None:
         tested = log.splits["student"][log.splits["split"] == TEST]
@@ -221,7 +222,8 @@ def _winner(variant: Variant, winners: Mapping[str, dict[str, Any]], assignment:
             "--model, --assignment and --pool as they were given to `compare`, which hands on no "
             "winner that --flaw touched."
         )
-    values = {k: x for k, x in winners[assignment].items() if k not in ("reading", "features")}
+    of_the_log = "reading", "features", "skills"
+    values = {k: x for k, x in winners[assignment].items() if k not in of_the_log}
     grid = grid_from(values)
     winner, *others = grid.candidates(variant, search=False)
     winner.check_names(grid.settings)
@@ -265,6 +267,5 @@ def _fit_one(
         "validation_students": table["student"][fold.validation].nunique(),
         "skills": len(parameters) or None,
     }
-    return fitted, {k: x for k, x in sizes.items() if x is not None} | figures | settings_of(
-        estimator
-    )
+    sizes = {name: x for name, x in sizes.items() if x is not None} | figures
+    return fitted, sizes | settings_of(estimator)

@@ -218,7 +218,7 @@ def compare(
     encoding = {
         "reading": dataclasses.asdict(log.options),
         "features": dataclasses.asdict(features),
-    }
+    } | ({} if skills is None else {"skills": np.ravel(skills).tolist()})
     for ((name, model), contest), (winner, tables) in zip(contests.items(), results, strict=True):
         used_flaws.update(own_flaws := [*log.flaws, *contest.flaws, *found[model]])
         if pool and table["assignment"].nunique() > 1 and forecast_assignment is None:

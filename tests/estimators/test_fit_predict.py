@@ -156,6 +156,12 @@ def test_tuned_settings_reach_fit_and_can_be_overridden():
         pktjax.fit(TABLE, "code-dkt", tuned=tuned)
 
 
+def test_the_skills_of_a_comparison_reach_fit():
+    table = course(30).assign(skill=pd.col("problem"))
+    tuned = pktjax.compare(table, ["pfa"], skills=["p0", "p1"]).settings
+    assert pktjax.fit(table, "pfa", tuned=tuned).problems == {"a": ["p0", "p1"]}
+
+
 def test_what_cannot_be_predicted_or_fitted_says_why(dkt, eckt):
     with pytest.raises(pktjax.InputError, match="not fitted on assignment 'b'"):
         pktjax.predict(dkt, TABLE.assign(assignment="b"))
