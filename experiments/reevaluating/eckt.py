@@ -62,6 +62,6 @@ def _embed_code(
         "--models dkt,code-dkt leaves them out."
     )
     settings = (_SMALL_ENCODER if quick else {}) | ({"encoder": encoder} if encoder else {})
-    return pktjax.knowledge_vectors(
+    return knowledge.knowledge_vectors(
         log, assignments=assignments, code_only=True, progress=progress, **settings
     ).arrays

@@ -104,7 +104,8 @@ def _summaries(
     groups["all"] = Earlier(table, None, history)
     table = table.assign(situation=groups["problem"].latest(correct, default=2))
     groups["situation"] = Earlier(table, "situation", history)
-    step, columns = groups["all"].count(), {}
+    step = groups["all"].count()
+    columns: dict[str, np.ndarray] = {}
     for by, earlier in groups.items():
         residual = correct - (expit(eases["retry_ease"]) if by == "situation" else expected)
         count, passes = earlier.count(), earlier.total(correct)

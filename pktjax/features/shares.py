@@ -107,7 +107,7 @@ def look_up(shares: Shares, keys: pd.DataFrame) -> dict[str, np.ndarray]:
     """[N, C] The sums of each kind of key; zeros for an unknown one."""
     places = pd.Index(shares.keys).get_indexer(pd.Index(keys.to_numpy().T.ravel()))
     places = places.reshape(keys.shape[::-1])
-    return {kind: shares.sums[x] * (x >= 0)[:, None] for kind, x in zip(keys, places, strict=True)}
+    return dict(zip(map(str, keys), shares.sums[places] * (places >= 0)[..., None], strict=True))
 
 
 def from_other_students(
@@ -119,7 +119,7 @@ def from_other_students(
     from how the share differs between the rows of a problem.
     """
     part, sums = pd.factorize(students)[0] % _PARTS, {}
-    for kind in keys:
+    for kind in map(str, keys):
         key = pd.factorize(keys[kind])[0]
         in_part = pd.factorize(key * _PARTS + part)[0]
         sums[kind] = _sums(key, tallies)[key] - _sums(in_part, tallies)[in_part]

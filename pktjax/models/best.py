@@ -60,7 +60,9 @@ class BestKT(Layer):
         slopes = self.zeros("slopes", x.shape[1], 4)
         # It counts once for each step, so it matters the less, the more answers a step has.
         self.sow(LOSSES, "ridge", self.penalty * jnp.sum(slopes**2) / attempts.count.clip(min=1))
-        first = jnp.sum(x @ (slopes * np.float32(_GAINS)) * situation, axis=1) + self.zeros("bias")
+        first = jnp.sum(
+            x @ (slopes * np.array(_GAINS, np.float32)) * situation, axis=1
+        ) + self.zeros("bias")
         first += question @ self.zeros("first_output", width)
 
         surprise = (attempts.correct - lax.stop_gradient(nn.sigmoid(first)))[:, None]

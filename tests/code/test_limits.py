@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import time
 
@@ -105,7 +106,8 @@ def test_a_source_past_the_limits_is_refused_with_its_place(language, source, ca
 )
 def test_junk_is_cut_in_a_moment_and_the_code_before_it_is_kept(language, junk):
     start = time.process_time()
-    found = extract_paths([(EXAMPLES[language] + "\n") * 2 + junk], [language], ALL)
+    from_the_start = dataclasses.replace(ALL, keep="first")
+    found = extract_paths([(EXAMPLES[language] + "\n") * 2 + junk], [language], from_the_start)
     assert time.process_time() - start < MOMENT
     assert (found.cut[0], found.parsed[0]) == (True, False)
     before = set(identities(EXAMPLES[language], language))

@@ -46,7 +46,7 @@ def test_a_model_reads_the_past_and_nothing_else(name):
     assert {x.partition(",")[0] for x in result.checks.values()} <= {"passed", "not counted"}, (
         result
     )
-    needs = needs_of(variant_of(name).estimator.model)
+    needs = variant_of(name).estimator.inputs
     reads = {"answers", "problems", *["code"] * bool({"paths", "evidence"} & needs)}
     assert set(result.reads) == ({"problems"} if name == "item-mean" else reads)
 

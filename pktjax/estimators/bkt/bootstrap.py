@@ -200,6 +200,6 @@ def _bounds(fitted: SkillModel) -> np.ndarray:
     usual, own = model.bounds(), model.limits_by_skill
     skills = pd.Index([*fitted.skills["skill"]])
     bounds = np.array([*(model.bounds(x) if x in own else usual for x in skills), usual])
-    field = pd.Index(BKTParams._fields).get_indexer(classes["parameter"])
+    field = pd.Index(BKTParams._fields).get_indexer(pd.Index(classes["parameter"]))
     of_classes = bounds[skills.get_indexer(pd.Index(classes["skill"])), :, field]
     return np.hstack([of_classes.T, *bounds])
