@@ -11,6 +11,8 @@ from experiments.pykt_models import ABSENT, has_pykt, import_pykt
 def pytest_configure(config):
     """Sets JAX up through the environment, which the tests' own subprocesses inherit."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # PyTorch's threads spin while they wait, which starves the other test process.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # The tests' inputs are tiny, so compiling is nearly all of their time. These flags cut it.
     quick = "--xla_backend_optimization_level=0"
     if version("jaxlib").startswith("0.10."):
