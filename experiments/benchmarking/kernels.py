@@ -17,12 +17,15 @@ from jax.experimental import topologies
 
 import pktjax
 from benchmarking.bench import ASSISTMENTS, CPACK, Bench, Row
+from pktjax.estimators.best import Best
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import MODELS, variant_of
 from pktjax.models.products import gpu_options
 from pktjax.sweep import groups
 
-NETWORKS = [x for x, model in MODELS.items() if isinstance(model, Network) and x != "eckt-code"]
+NETWORKS = [
+    x for x, model in MODELS.items() if isinstance(model, Network | Best) and x != "eckt-code"
+]
 
 
 class Card(NamedTuple):
