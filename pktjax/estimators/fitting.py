@@ -217,10 +217,13 @@ def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:
 
 def _winner(variant: Variant, winners: Mapping[str, dict[str, Any]], assignment: str) -> Estimator:
     if assignment not in winners:
+        advice = "Give --model, --assignment and --pool as they were given to `compare`."
+        if not winners:
+            advice += " It hands on no winner that a flaw or a leak touched."
+        elif runs.POOLED in winners:
+            advice = "The comparison was pooled, so give --pool."
         raise InputError(
-            f"The settings hold no winner for {variant.name} on assignment {assignment!r}. Give "
-            "--model, --assignment and --pool as they were given to `compare`, which hands on no "
-            "winner that --flaw touched."
+            f"The settings hold no winner for {variant.name} on assignment {assignment!r}. {advice}"
         )
     of_the_log = "reading", "features", "skills"
     values = {k: x for k, x in winners[assignment].items() if k not in of_the_log}

@@ -109,7 +109,8 @@ def _questions(
             if missing := {*wanted} - {*every[column]}:
                 raise InputError(
                     f"The model has no {column} {min(missing)!r} to forecast. It has "
-                    f"{', '.join(every[column].unique()[:12])}."
+                    f"{', '.join(every[column].unique()[:12])}. It knows only what the students "
+                    "of its training log, such as last year's, have attempted."
                 )
             every = every[every[column].isin(wanted)]
     in_log = table.groupby("problem")["skill"].last().to_dict()

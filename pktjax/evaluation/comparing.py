@@ -173,12 +173,6 @@ def compare(
     given = None if splits is None else GivenSplits(splits)
     plan = Protocol(protocol, seeds, given, split_at, validation_only, validates=not grid.runs)
     log = runs.open_log(data, notes, switches.log)
-    if (forecast_after, forecast_assignment) != (None, None):
-        plan = dataclasses.replace(plan, forecast=Forecast(forecast_after, forecast_assignment))
-    if forecast_assignment is not None:
-        runs.select(log, forecast_assignment, pool)  # refuses a name that the log lacks
-        if not pool:
-            raise InputError("--forecast-assignment reads other assignments, so it needs --pool.")
     if splits is None and log.splits is not None and protocol == "holdout":
         plan = dataclasses.replace(plan, given=GivenSplits(log.splits))
         tested = log.splits["split"].eq(TEST).sum()
@@ -186,6 +180,10 @@ def compare(
     for variant in variants:
         variant.estimator.check(log)
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
+    if (forecast_after, forecast_assignment) != (None, None):
+        forecast = Forecast(forecast_after, forecast_assignment)
+        forecast.check(table, pool)
+        plan = dataclasses.replace(plan, forecast=forecast)
     read, (table, split_of) = table["student"].nunique(), _split_each(log, table, plan, notes)
     needs = {need for variant in variants for need in variant.estimator.inputs}
     built = build_features(log, table, needs, features, vectors)._replace(memory=memory)

@@ -53,6 +53,26 @@ class Forecast:
         if self.after is not None and not (isinstance(self.after, Integral) and self.after >= 0):
             raise InputError(f"--forecast-after takes a number of attempts, not {self.after!r}.")
 
+    def check(self, table: pd.DataFrame, pool: bool) -> None:
+        if self.assignment is None:
+            return
+        if not pool:
+            raise InputError("--forecast-assignment reads other assignments, so it needs --pool.")
+        if self.assignment not in (names := sorted(table["assignment"].unique())):
+            raise InputError(
+                f"There is no assignment {self.assignment!r} to forecast among {', '.join(names)}."
+            )
+        began = table["student"][table["assignment"] == self.assignment]
+        if not table["student"][self._before_the_assignment(table)].isin(began).any():
+            raise InputError(
+                f"Nobody has an attempt before {self.assignment!r} to forecast it from. If you "
+                "give --assignment, give it for the earlier assignments too."
+            )
+
+    def _before_the_assignment(self, table: pd.DataFrame) -> np.ndarray:
+        own = table["moment"].where(table["assignment"] == self.assignment, np.inf)
+        return (table["moment"] < own.groupby(table["student"]).transform("min")).to_numpy()
+
     def hide(self, data: Features, rows: np.ndarray) -> tuple[Features, np.ndarray]:
         """Each first part, then its targets among `rows` as one tie; and a mask of the targets."""
         table, moment = data.table, data.table["moment"].to_numpy()
@@ -62,8 +82,7 @@ class Forecast:
             is_past, is_wanted = end - start < (self.after or 0), np.ones(len(table), bool)
         else:
             is_wanted = table["assignment"].eq(self.assignment).to_numpy()
-            began = pd.Series(np.where(is_wanted, moment, np.inf)).groupby(student).transform("min")
-            is_past = moment < began.to_numpy()
+            is_past = self._before_the_assignment(table)
         is_first = ~table.duplicated(["student", "problem"]).to_numpy()
         is_target = ~is_past & is_wanted & is_first & rows
         # By name, since the order in which a student took the problems says how they went.

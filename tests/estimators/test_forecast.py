@@ -67,6 +67,19 @@ def test_a_scored_forecast_reads_the_first_part_and_nothing_in_between(options):
     assert not np.allclose(scored(is_tested & is_past)["p_correct"], usual["p_correct"])
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"assignments": "b", "pool": True}, "Nobody has an attempt before 'b'"),
+        ({"assignments": "a", "pool": True}, "no assignment 'b' to forecast"),
+        ({}, "needs --pool"),
+    ],
+)
+def test_a_forecast_from_nothing_is_refused(options, cause):
+    with pytest.raises(pktjax.InputError, match=cause):
+        pktjax.compare(TABLE, "best-lr", forecast_assignment="b", **options)
+
+
 def test_cold_start_is_auc_by_the_attempts_seen():
     result = pktjax.compare(TABLE, "best-lr", pool=True)
     made = result.predictions
