@@ -95,11 +95,10 @@ def describe_order(
     )
     if options.keep_ties and hidden:
         return findings | {"ties-kept": ties}, []
-    advice = (
-        "If the clock is only coarse and the file is in order, give --rows-in-order, which unlike "
-        "--trust-ties is checked against the times."
+    advice = " If the clock is only coarse and the file is in order, give --rows-in-order."
+    return findings, [ties + advice * ("time" in clocks_of(attempts))] * bool(
+        tied.mean() >= _MANY_TIES
     )
-    return findings, [f"{ties} {advice}"] * bool(tied.mean() >= _MANY_TIES)
 
 
 def _drop_stopped_clock(table: Table, options: Options) -> None:

@@ -15,6 +15,10 @@ _AUC = (
     "could move with other students like these."
 )
 # From the simplest to the most costly.
+_ERRORS = (
+    "Log-loss, RMSE, Brier and calibration error say how far the probabilities were from what "
+    "happened, so lower is better. Holm's correction allows for the number of pairs compared."
+)
 MODELS_IN_WORDS = {
     "item-mean": "How often each problem is solved. It ignores the student.",
     "irt": "Each problem's difficulty, and the student's ability.",
@@ -43,7 +47,7 @@ MODELS_IN_WORDS = {
 def guide(statistics: Statistics, run: Mapping[str, Any]) -> Section:
     names = pd.Series(run["settings"]["models"])
     in_words = names.str.partition("+")[0].map(MODELS_IN_WORDS).fillna("A model of your own.")
-    sentences = [_AUC, *who_was_scored(statistics, run), *which_to_use(statistics, run)]
+    sentences = [_AUC, _ERRORS, *who_was_scored(statistics, run), *which_to_use(statistics, run)]
     models = Table(pd.DataFrame({"Model": names, "What it is": in_words}), names=2)
     return Section(
         "What this means", [Points(sentences), *[models] * (run["command"] == "compare")]

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 NAMES_STUDENTS = "This page names students. Share it only with those who may see their marks."
 _SHOWN, _MOST_ROWS = 12, 1000  # of a table: at first, and in all
 _MOST_SKILLS, _MOST_STUDENTS, _STUDENTS_AT_ONCE = 50, 5000, 50  # of the map
-_MOST_LISTED = 4  # of one student's skills
+_MOST_LISTED = 10  # of one student's skills
 _MOST_TIPS = 20_000
 _BANDS = 20
+_MASTERED = 0.95
 _FEWEST_STUDENTS = 5  # to call a skill hard
 _METHOD = (
     "Mastery is the probability that a student knows a skill after their last attempt at it, by "
@@ -33,7 +34,8 @@ _METHOD = (
 _ROUGH = "A * marks a skill whose training answers do not settle the model: its figures are rough."
 _FORGETS = (
     "In this model a student can lose a skill, as when a program that passed is changed and fails. "
-    "So even a run of right answers can leave mastery well below 100%."
+    "So mastery here runs only from {:.0%} to {:.0%}, even after a run of right answers. Compare "
+    "students and skills with one another, and not with 100%."
 )
 
 
@@ -51,7 +53,9 @@ def page_of(result: "Mastery") -> bytes:
     ranked = pd.concat([skills[~is_rare], skills[is_rare]])
 
     method = [*_METHOD, *[_ROUGH] * (not skills["identified"].all())]
-    method += [_FORGETS] * bool(skills["forget"].any())
+    findings = _findings(pairs, skills[~is_rare], len(skills))
+    if skills["forget"].any() and pairs["mastery"].max() < _MASTERED:
+        findings.append(_FORGETS.format(pairs["mastery"].min(), pairs["mastery"].max()))
 
     sections = [
         Section("Who is stuck", _stuck(pairs[pairs["stuck"]])),
@@ -60,7 +64,7 @@ def page_of(result: "Mastery") -> bytes:
         Section("How to read this page", [Points(method)]),
         Section("The model's parameters", [_parameters(ranked[:_MOST_ROWS])], folded=True),
     ]
-    summary = Verdict([NAMES_STUDENTS], _findings(pairs, skills[~is_rare], len(skills)))
+    summary = Verdict([NAMES_STUDENTS], findings)
     return render("The class as it stands", summary, sections, result.run, heading="In short")
 
 
@@ -131,15 +135,17 @@ def _folded_after_some(table: Table, what: str) -> list[Any]:
 
 def _maps(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[Any]:
     """A large class gets a row for each band of students, and then its names in folded parts."""
-    ranking = pairs.groupby("student")["mastery"].mean().sort_values(kind="stable").index
+    # An untried skill counts as the class's mean, so that one attempt puts nobody at either end.
+    ahead = pairs["mastery"] - pairs.groupby("column")["mastery"].transform("mean")
+    ranking = ahead.groupby(pairs["student"]).sum().sort_values(kind="stable").index
     columns = skills["name"][:_MOST_SKILLS]
     pairs = pairs.assign(rank=ranking.get_indexer(pd.Index(pairs["student"])))
     pairs = pairs[pairs["column"].isin(columns.index)]
-    text = "Mastery in percent. The hardest skills come first, and so do the students with least."
+    text = "Mastery in percent. The hardest skills come first, as do the students furthest behind."
     if len(columns) < len(skills):
         text += f" Only the {len(columns)} hardest skills are shown."
-    if len(pairs) <= _MOST_TIPS:
-        text += " Point at a student's cell for its interval."
+    hint = " Point at a student's cell for its interval." * (len(pairs) <= _MOST_TIPS)
+    if hint:
         tips = span(pairs, "mastery_low", "mastery_high", ".0%") + "; attempts: "
         pairs = pairs.assign(tip=tips + pairs["attempts"].astype("str"))
 
@@ -149,21 +155,21 @@ def _maps(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[Any]:
         return _heat_map(own.assign(row=own["rank"] - first), names, columns)
 
     if len(ranking) <= 2 * _STUDENTS_AT_ONCE:
-        return [text, of_students(0, len(ranking))]
+        return [text + hint, of_students(0, len(ranking))]
     bands = pairs.assign(row=pairs["rank"] * _BANDS // len(ranking))
     means = bands.groupby(["row", "column"], as_index=False)["mastery"].mean()
     ends = -(-np.arange(_BANDS + 1) * len(ranking) // _BANDS)
-    names = pd.Index([f"Students {x + 1:,} to {y:,}" for x, y in pairwise(ends)])
-    parts: list[Any] = []
+    names = pd.Index([f"Ranks {x + 1:,} to {y:,}" for x, y in pairwise(ends)])
+    parts: list[Any] = [f"Open a part to see its students.{hint}"]
     for first in range(0, min(len(ranking), _MOST_STUDENTS), _STUDENTS_AT_ONCE):
-        title = f"Students {first + 1:,} to {min(first + _STUDENTS_AT_ONCE, len(ranking)):,}"
+        title = f"Ranks {first + 1:,} to {min(first + _STUDENTS_AT_ONCE, len(ranking)):,}"
         parts.append(Section(title, [of_students(first)], folded=True))
     if len(ranking) > _MOST_STUDENTS:
         parts.append(f"Only the lowest {_MOST_STUDENTS:,} are here. The CSV file has all.")
     return [
         f"{text} Each row here is the mean of a twentieth of the class.",
         _heat_map(means.assign(stuck=False), names, columns),
-        Section("Every student by name, from the lowest", parts, folded=len(parts) > 5),
+        Section("Every student by name, from the lowest", parts, folded=len(parts) > 6),
     ]
 
 
