@@ -210,7 +210,7 @@ def test_each_model_is_marked_with_the_flaws_that_touch_it():
     for table in (result.metrics, result.predictions, result.trainings, result.curves):
         marks = table[["model", "flaws"]].drop_duplicates().to_numpy().tolist()
         assert marks == [[DKT, "last-epoch"], [ECKT, "last-epoch;test-difficulty"]]
-    with pytest.raises(pktjax.InputError, match="no winner that --flaw touched"):
+    with pytest.raises(pktjax.InputError, match="no winner that a flaw"):
         pktjax.fit(LOG, DKT, tuned=result.settings)
 
 

@@ -45,7 +45,7 @@ def test_only_a_flaw_breaks_a_tie(read, options, rows, moments, flaws):
     log = read(UPLOADS, **options)
     assert (log.attempts["row"].tolist(), log.attempts["moment"].tolist()) == (rows, moments)
     assert log.flaws == flaws
-    assert any("--trust-ties" in note for note in log.notes) == (not flaws)
+    assert any("tie with another" in note for note in log.notes) == (not flaws)
     assert inspect(log).assignments["out_of_order"].tolist() == [3]
 
 

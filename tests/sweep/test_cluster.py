@@ -118,7 +118,8 @@ def test_a_worker_is_killed_and_another_joins_late(cluster, mine, tmp_path):
 
     found = compare(cluster=client, resume=tmp_path, progress=(heard := Heard()))
     assert_same(found, expected)
-    assert (doomed.returncode, found.run["device"]["processes"]) == (-9, 3)
+    assert doomed.returncode == -9
+    assert found.run["device"]["processes"] in (2, 3)  # its one result may have died with it
     assert (heard.trained, heard.left, 1 in heard.epochs) == (5 + 4, 0, True)
 
     min(tmp_path.glob("*.npz")).unlink()
