@@ -185,7 +185,8 @@ def test_reordering_a_log_equals_reading_it_that_way(flaws, options):
 
 
 def test_flaws_that_change_no_shape_compile_no_training():
-    usual(ECKT)
+    jax.clear_caches()  # or `make_room_for_a_program` may, between the two comparisons
+    compare(LOG, ECKT, ())
     flaws = ["test-difficulty", "last-epoch", "first-by-row", "trust-ties", "file-order"]
     with compilations() as compiled:
         compare(LOG, ECKT, flaws)
