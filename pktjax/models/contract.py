@@ -132,7 +132,10 @@ def needs_of(model: object) -> frozenset[str]:
         if column in known and plain in ("correct", "score", "tests", "compileerror", "code"):
             raise InputError(f"{column!r} is an outcome, so it cannot be known in advance.")
         if plain in _NOT_COLUMNS:
-            raise InputError(f"{column!r} is one of pktjax's columns, so cannot be in `columns`.")
+            raise InputError(
+                f"{column!r} is one of pktjax's columns, so cannot be in `columns`. To read it as "
+                "an outcome, copy it to a column of numbers with another name."
+            )
         if column not in columns:
             raise InputError(f"{column!r} is in `known_in_advance`, but not in `columns`.")
     return frozenset(needs)
