@@ -100,8 +100,9 @@ def _questions(
 ) -> pd.DataFrame:
     """A row for each problem to forecast, with its assignment, its skills and its model's name."""
     # A model of format 1 knows only the names that it has weights for.
-    weighted = {x: next(iter(fitted.known(x).values()), ()) for x in fitted.predictors}
-    lists = fitted.problems or weighted
+    lists: Mapping[str, Sequence[str]] = fitted.problems or {
+        x: next(iter(fitted.known(x).values()), ()) for x in fitted.predictors
+    }
     pairs = [(name, problem) for name, own in lists.items() for problem in own]
     every = pd.DataFrame(pairs, columns=["assignment", "problem"])
     for column, given in (("assignment", assignments), ("problem", problems)):
