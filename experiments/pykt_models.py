@@ -14,8 +14,9 @@ from types import ModuleType
 ABSENT = "pyKT is not installed: pip install --no-deps pykt-toolkit==0.0.38"
 
 
-def has_pykt() -> bool:
-    return importlib.util.find_spec("pykt") is not None
+def has_pykt(model: str = "dkt") -> bool:
+    spec = importlib.util.find_spec("pykt")
+    return bool(spec) and Path(spec.submodule_search_locations[0], f"models/{model}.py").exists()
 
 
 def import_pykt(name: str) -> ModuleType:

@@ -16,6 +16,7 @@ from pykt_models import ABSENT, has_pykt, import_pykt
 
 import pktjax
 from benchmarking.bench import Bench, Row, figure
+from pktjax.estimators.registry import variant_of
 from pktjax.progress import Progress
 from pktjax.reading.merging import skills_in
 
@@ -48,7 +49,7 @@ def each_epoch(bench: Bench) -> Iterator[Row]:
         yield {
             "Model": f"`{name}`",
             "pktjax, s": figure(ours),
-            "pyKT, s": figure(theirs) if theirs else "not in 0.0.38",
+            "pyKT, s": figure(theirs) if theirs else "",
             "Ratio": f"{figure(theirs / ours)}x" if theirs else "",
         }
 
@@ -79,8 +80,11 @@ def _pieces(table: pd.DataFrame) -> np.ndarray:
 
 
 def _pykt_model(name: str, problems: int, skills: int) -> tuple[Any, int]:
-    """The model of the size in `_MODELS`, if pyKT has it, and the size of its batches."""
-    match name.partition("+")[0]:
+    """The model of the size in `_MODELS`, if this pyKT has it, and the size of its batches."""
+    kind = name.partition("+")[0]
+    if not has_pykt(kind.replace("-", "_")):
+        return None, 0
+    match kind:
         case "dkt":
             return import_pykt("dkt").DKT(skills, 128, _DROPOUT), 256
         case "dkt-plus":
@@ -92,7 +96,24 @@ def _pykt_model(name: str, problems: int, skills: int) -> tuple[Any, int]:
         case "akt":
             sizes = {"d_ff": 256, "final_fc_dim": 256, "num_attn_heads": 4}
             return import_pykt("akt").AKT(skills, problems, 64, 1, _DROPOUT, **sizes), 64
+        case "rekt":
+            return import_pykt("rekt").ReKT(skills, problems, 128, _DROPOUT), 64
+        case "simplekt":
+            ours = variant_of(name).estimator.model
+            sizes = dict.fromkeys(["d_ff", "final_fc_dim", "final_fc_dim2"], ours.width)
+            shape = skills, problems, ours.width, ours.layers, _DROPOUT
+            return import_pykt("simplekt").simpleKT(*shape, num_attn_heads=4, **sizes), 64
     return None, 0
+
+
+def _loss(model: Any, batch: dict[str, Any]) -> Any:
+    """pyKT's own. The newer models are called directly, as its trainer calls them."""
+    import torch
+
+    if model.model_name not in ("rekt", "simplekt"):
+        return import_pykt("train_model").model_forward(model, batch)
+    probabilities, scored = model(batch)[:, 1 - _PIECE :], batch["smasks"]
+    return torch.nn.BCELoss()(probabilities[scored].double(), batch["shft_rseqs"][scored].double())
 
 
 def _pykt_epoch(name: str, pieces: np.ndarray) -> float | None:
@@ -101,15 +122,14 @@ def _pykt_epoch(name: str, pieces: np.ndarray) -> float | None:
     model, batch_size = _pykt_model(name, *(int(ids.max()) + 1 for ids in pieces[:2]))
     if model is None:
         return None
-    loss_of, adam = import_pykt("train_model").model_forward, torch.optim.Adam(model.parameters())
-    ends = []
+    adam, ends = torch.optim.Adam(model.parameters()), []
     for start in range(0, (1 + _TIMED_BATCHES) * batch_size, batch_size):
         problem, skill, answer, mask = torch.tensor(pieces[:, start : start + batch_size])
         whole = {"qseqs": problem, "cseqs": skill, "rseqs": answer.float(), "tseqs": 0 * mask}
         batch = {key: x[:, :-1] for key, x in whole.items()}
         batch |= {f"shft_{key}": x[:, 1:] for key, x in whole.items()}
         adam.zero_grad()
-        loss_of(model, batch | dict.fromkeys(["masks", "smasks"], mask[:, 1:].bool())).backward()
+        _loss(model, batch | dict.fromkeys(["masks", "smasks"], mask[:, 1:].bool())).backward()
         adam.step()
         ends.append(time.perf_counter())
     return float(np.median(np.diff(ends))) * pieces.shape[1] / batch_size

@@ -76,6 +76,7 @@ class Attempts:
     inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     path_table: Array = None  # [U, 3] int32: start token, path, end token
     difficulty: Array = None  # [Q] int32, each item's rank by mean correctness
+    lanes: int = dataclasses.field(default=0, metadata={"static": True})  # see `Capacity`
 
     # None, unless the model needs them.
     paths = _input("paths")  # [N, P] int32, rows of `path_table`, then NONE

@@ -38,6 +38,7 @@ class Capacity(NamedTuple):
     attempts: int
     paths: int = 0  # distinct paths
     items: int = 0  # of one attempt; 0 is as many as any has
+    lanes: int = 0  # that a CPU's recurrence runs side by side; 0 suits a class's usual lengths
 
 
 Capacities = tuple[Capacity, ...]  # rising; each costs a compilation
@@ -57,7 +58,9 @@ def take_batch(data: Dataset, fold: Array, histories: Array, capacity: Capacity)
     is_real = jnp.arange(capacity.attempts) < lengths.sum()
     rows = jnp.where(is_real, data.starts[histories[history]] + position, 0)
     attempts = whole.map_rows(lambda name, x: x[fold, rows] if name in FITTED else x[rows])
-    attempts = attempts.replace(lengths=lengths, difficulty=whole.difficulty[fold])
+    attempts = attempts.replace(
+        lengths=lengths, difficulty=whole.difficulty[fold], lanes=capacity.lanes
+    )
     if capacity.items:
         attempts = attempts.replace(items=whole.items[rows, : capacity.items])
     if whole.paths is not None:

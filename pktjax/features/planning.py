@@ -16,6 +16,7 @@ from pktjax.sorting import spread
 
 _ROWS_WORTH_A_COMPILATION = 2048
 _ROWS_WORTH_NARROWING = 2 * 10**6  # in all epochs together
+_TICK_IN_LANES = 4  # the fixed cost of a recurrence's step on a CPU, in that of one lane
 
 
 class Fold(NamedTuple):
@@ -82,11 +83,8 @@ def prepare(
             training, stack([*training.values()]), stack([*validation.values()]), strict=True
         )
     }
-    sizes = [
-        batch_sizes(data, fold, *(x for seed in seeds for x in plans[fold, seed]))
-        for fold in range(len(folds))
-    ]
-    return Prepared(data, plans, capacities_for(np.concatenate(sizes)), items, vocabularies)
+    by_fold = [(fold, batches) for (fold, _), plan in plans.items() for batches in plan]
+    return Prepared(data, plans, capacities_of(data, by_fold), items, vocabularies)
 
 
 def make_batches(histories: Histories, students: np.ndarray, batch_size: int) -> np.ndarray:
@@ -107,13 +105,29 @@ def stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return stacked
 
 
+def capacities_of(data: Dataset, plans: Sequence[tuple[int, np.ndarray]]) -> Capacities:
+    """For [..., B] histories, each with its fold."""
+    sizes = np.concatenate([batch_sizes(data, *plan) for plan in plans])
+    longest = np.concatenate([rows_of(data, x).max(axis=-1).ravel() for _, x in plans])
+
+    def cost(lanes: int) -> float:
+        return np.maximum(longest, sizes[:, 0] / lanes).sum() * (_TICK_IN_LANES + lanes)
+
+    lanes = min(range(1, max(x.shape[-1] for _, x in plans) + 1), key=cost)
+    return tuple(x._replace(lanes=lanes) for x in capacities_for(sizes))
+
+
+def rows_of(data: Dataset, histories: np.ndarray) -> np.ndarray:
+    return np.where(histories == NONE, 0, data.attempts.lengths[histories])
+
+
 def batch_sizes(data: Dataset, fold: int, *plans: np.ndarray) -> np.ndarray:
     """[batches, 3] A `Capacity` for each batch of these [..., B] histories."""
     attempts = data.of_fold(fold)
     flat = (plan.reshape(-1, plan.shape[-1]) for plan in plans)
     # In pieces, to bound the memory of the product below.
     pieces = [piece for x in flat for piece in np.array_split(x, len(x) // 1024 + 1)]
-    rows = np.concatenate([attempts.lengths[x].sum(axis=1, where=x != NONE) for x in pieces])
+    rows = np.concatenate([rows_of(data, x).sum(axis=1) for x in pieces])
     paths = np.zeros_like(rows)
     if attempts.paths is not None:
         uses = incidence(spread(attempts.lengths)[0], attempts.paths, len(attempts.path_table))

@@ -2,6 +2,7 @@
 
 from pktjax.features.attempts import Attempts, Evidence, Sizes, pack_attempts
 from pktjax.models.akt import AKT
+from pktjax.models.attention import attend
 from pktjax.models.code2vec import attention_weights
 from pktjax.models.contract import Model
 from pktjax.models.dkt import DKT, ECKT, CodeDKT, ECKTCode
@@ -39,6 +40,7 @@ __all__ = [
     "Sequence",
     "SimpleKT",
     "Sizes",
+    "attend",
     "attention_weights",
     "drop",
     "map_rows",

@@ -7,10 +7,12 @@ from typing import Any, Protocol
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 
 from pktjax.errors import InputError
 from pktjax.features.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
 from pktjax.models.dropout import Dropout
+from pktjax.models.rows import on_cpu
 
 Params = Any  # nested dictionaries of arrays
 INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")
@@ -50,6 +52,9 @@ class Model(Protocol):
         grid: The values that `compare` searches, as a dictionary.
         flaws: Names of deliberate leaks, with which its results are marked.
         is_recurrent: A CPU gives `per_sequence`'s module more windows at a time, to suit a loop.
+        splits_batches: True if nothing in training, a sown loss or a random draw included, ties one
+            history of a batch to another or to its rows' places. One training can then use several
+            cores. `per_sequence` always does.
         carries_state: For a model of packed histories with no `columns`. `Live` then applies it to
             one attempt at a time with `mutable="live"`, and it keeps its state in that collection.
     """
@@ -169,14 +174,36 @@ def logits_and_losses(
     model: Any, params: Params, attempts: Attempts, dropout: Dropout | None
 ) -> tuple[jax.Array, jax.Array]:
     """[N] logits, and [N] auxiliary losses, which count as much as each row's cross-entropy."""
-    if dropout is not None and "dropout" not in needs_of(model):
-        dropout = dropout._replace(rate=None)
+    dropout = _allowed(model, dropout)
     if hasattr(model, "logits_and_losses"):
         return model.logits_and_losses(params, attempts, dropout)
     if isinstance(model, nn.Module):
         return run_module(model, params, attempts, dropout, dropout)
     logits = _checked(model, model.apply(params, attempts, dropout), attempts)
     return logits, jnp.zeros_like(logits)
+
+
+def batch_loss(
+    params: Params, model: Any, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
+) -> jax.Array:
+    """With `Dataset`'s weights: each student's mean loss, summed over the batch."""
+    if hasattr(model, "batch_loss") and on_cpu():
+        return model.batch_loss(params, attempts, weight, _allowed(model, dropout))
+    logits, losses = logits_and_losses(model, params, attempts, dropout)
+    return weighted_loss(logits, attempts.correct, weight, losses)
+
+
+def weighted_loss(
+    logits: jax.Array, correct: jax.Array, weight: jax.Array, auxiliary: Any = 0
+) -> jax.Array:
+    losses = optax.sigmoid_binary_cross_entropy(logits, correct.astype(logits.dtype))
+    total = jnp.sum(weight * losses, dtype=jnp.float32)
+    return total + jnp.sum(weight * auxiliary, where=weight > 0, dtype=jnp.float32)
+
+
+def _allowed(model: object, dropout: Dropout | None) -> Dropout | None:
+    """Only a model that says it uses dropout gets the rate, so that a grid is never ignored."""
+    return dropout if not dropout or "dropout" in needs_of(model) else dropout._replace(rate=None)
 
 
 def run_module(

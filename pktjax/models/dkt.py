@@ -103,6 +103,7 @@ class DKT(Layer):
 
     hidden: int = 128
     carries_state: ClassVar[bool] = True
+    splits_batches = True
     item_tables = ("response_kernel", "output_kernel", "output_bias")
 
     @nn.compact

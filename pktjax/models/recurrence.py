@@ -61,6 +61,7 @@ class _Schedule(NamedTuple):
     """Lane `l` runs row `rows[l * ticks + t]` at tick `t`. The value N stands for no row."""
 
     ticks: jax.Array  # []
+    lanes: jax.Array  # [L] their numbers
     lengths: jax.Array  # [B]
     rows: jax.Array  # [N]
     previous: jax.Array  # [N] the row before each in its history
@@ -107,10 +108,11 @@ def _split(cell: Cell, d_sums: jax.Array) -> tuple[jax.Array, ...]:
     return jax.linear_transpose(partial(_combine, cell), shape, shape)(d_sums)
 
 
-def _lanes(histories: int) -> int:
+def _lanes(attempts: Attempts) -> int:
     # The longest history of a batch is typically three times the mean, so a third as many lanes as
     # histories stay full. On a CPU, five were faster than six or eight for sixteen histories.
-    return min(histories, 5 * -(-histories // 16)) if on_cpu() else histories
+    histories = len(attempts.lengths)
+    return min(histories, attempts.lanes or 5 * -(-histories // 16)) if on_cpu() else histories
 
 
 def _schedule(attempts: Attempts) -> _Schedule:
@@ -121,12 +123,13 @@ def _schedule(attempts: Attempts) -> _Schedule:
     never overlap in time.
     """
     size, position = len(attempts.correct), attempts.position
-    row, lanes = jnp.arange(size, dtype=jnp.int32), _lanes(len(attempts.lengths))
+    row, lanes = jnp.arange(size, dtype=jnp.int32), _lanes(attempts)
     ticks = jnp.maximum(jnp.max(attempts.lengths), -(-attempts.count // lanes)).clip(min=1)
     start, length = row - position, jnp.asarray(attempts.lengths)[attempts.history].clip(min=1)
     overrun = (start % ticks + length - ticks).clip(min=0)
     return _Schedule(
         ticks=ticks,
+        lanes=jnp.arange(lanes),
         lengths=jnp.asarray(attempts.lengths),
         rows=jnp.where(attempts.mask, start + (position + overrun) % length, size),
         previous=jnp.where(attempts.mask & (position > 0), row - 1, size),
@@ -134,7 +137,7 @@ def _schedule(attempts: Attempts) -> _Schedule:
 
 
 def _rows_at(schedule: _Schedule, tick: jax.Array) -> tuple[jax.Array, jax.Array]:
-    size, lanes = len(schedule.rows), jnp.arange(_lanes(len(schedule.lengths)))
+    size, lanes = len(schedule.rows), schedule.lanes
     slots = jnp.where((tick >= 0) & (tick < schedule.ticks), tick + schedule.ticks * lanes, size)
     rows = read_rows(schedule.rows, slots, size)
     return rows, read_rows(schedule.previous, rows, size)

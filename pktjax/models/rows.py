@@ -132,6 +132,35 @@ def map_rows(
     return _keep(jnp.arange(size) < count, lax.cond(longest_in_sweep(count) > usual, every, few))
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(0, 4))
+def sum_rows(function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int) -> Any:
+    """[] The sum of `map_rows`, for a function that gives each row a float32. `rows` are constants.
+
+    A sum's gradient can be taken block by block, so the forward pass is not run a second time.
+    """
+    return map_rows(function, shared, rows, count, block).sum()
+
+
+def _sum_and_gradient(
+    function: RowFunction, shared: Any, rows: Any, count: jax.Array, block: int
+) -> tuple[jax.Array, Any]:
+    block = min(block, _length(rows))
+
+    def add_block(totals: Any, start: jax.Array, is_new: jax.Array) -> Any:
+        values, pull_back = jax.vjp(lambda x: function(x, _slice(rows, start, block)), shared)
+        (d_shared,) = _floats(pull_back(is_new.astype(values.dtype)))
+        return jax.tree.map(jnp.add, totals, (values.sum(where=is_new), d_shared))
+
+    zeros = jnp.float32(0), jax.tree.map(jnp.zeros_like, _floats(shared))
+    return sum_blocks(add_block, zeros, _length(rows), count, block)
+
+
+sum_rows.defvjp(
+    _sum_and_gradient,
+    lambda _, __, gradient, d_sum: (jax.tree.map(lambda x: d_sum * x, gradient), None, None),
+)
+
+
 def sum_blocks(
     add_block: Callable[[Any, jax.Array, jax.Array], Any],
     total: Any,

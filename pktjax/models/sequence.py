@@ -1,7 +1,7 @@
 """A model as a function of one student's sequence. Batching and windowing are done for it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,9 +13,17 @@ from jax import lax
 
 from pktjax.errors import InputError
 from pktjax.features.attempts import JOINT_SKILLS, NONE, Array, Attempts
-from pktjax.models.contract import Params, flaws_of, name_of, needs_of, run_module, trainable
+from pktjax.models.contract import (
+    Params,
+    flaws_of,
+    name_of,
+    needs_of,
+    run_module,
+    trainable,
+    weighted_loss,
+)
 from pktjax.models.dropout import Dropout, drop
-from pktjax.models.rows import map_rows, mean_of_rows, on_cpu, read_rows
+from pktjax.models.rows import map_rows, mean_of_rows, on_cpu, read_rows, sum_rows
 
 _SHORTEST = 16  # of the lengths that a CPU pads windows to
 _SEARCH = "scan_unrolled"  # a loop would cost an accelerator a launch at each turn
@@ -144,6 +152,7 @@ class PerSequence:
 
     sequence_module: nn.Module
     window: int = 200
+    splits_batches = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.sequence_module, nn.Module):
@@ -177,23 +186,49 @@ class PerSequence:
     def logits_and_losses(
         self, params: Params, attempts: Attempts, dropout: Dropout | None
     ) -> tuple[jax.Array, jax.Array]:
-        shared = params, jax.tree.map(jnp.asarray, attempts), dropout
-        try:
-            return self._score(shared, self._lengths(len(attempts.correct)))
-        except flax.errors.ScopeParamShapeError:  # a parameter has a row for each of the T attempts
-            return self._score(shared, [self.window])
+        def score(length: int, windows: _Windows, count: jax.Array, slot: jax.Array) -> jax.Array:
+            run, block = partial(_run_windows, self, length), self._cpu_block(length)
+            scored = _map_windows(run, shared, windows, count, length, block)
+            return read_rows(scored.reshape(-1, 2), slot)
 
-    def _score(self, shared: Any, lengths: list[int]) -> tuple[jax.Array, jax.Array]:
-        """Pads each window to the least of `lengths` that holds it."""
-        _, attempts, dropout = shared
-        size, train = len(attempts.correct), dropout is not None
+        shared = params, jax.tree.map(jnp.asarray, attempts), dropout
+        logits, losses = self._sum_over_lengths(score, shared[1], dropout is not None).T
+        return logits, losses
+
+    def batch_loss(
+        self, params: Params, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
+    ) -> jax.Array:
+        """The loss of `logits_and_losses`, whose gradient a CPU finds in one pass and not two."""
+
+        def score(length: int, windows: _Windows, count: jax.Array, slot: jax.Array) -> jax.Array:
+            targets = jnp.zeros((len(windows.first) * length, 2), jnp.float32)
+            given = jnp.stack([attempts.correct, weight], axis=1, dtype=jnp.float32)
+            targets = targets.at[slot].set(given, mode="drop", wrap_negative_indices=False)
+            run, rows = partial(_lose_in_windows, self), (windows, targets.reshape(-1, length, 2))
+            return sum_rows(run, shared, rows, count, self._cpu_block(length))
+
+        shared = params, jax.tree.map(jnp.asarray, attempts), dropout
+        return self._sum_over_lengths(score, shared[1], dropout is not None)
+
+    def _sum_over_lengths(self, score: Callable[..., Any], attempts: Attempts, train: bool) -> Any:
+        try:
+            lengths = self._lengths(len(attempts.correct))
+            return sum(score(*x) for x in self._by_length(attempts, train, lengths))
+        except flax.errors.ScopeParamShapeError:  # a parameter has a row for each of the T attempts
+            return sum(score(*x) for x in self._by_length(attempts, train, [self.window]))
+
+    def _by_length(self, attempts: Attempts, train: bool, lengths: list[int]) -> Iterator[Any]:
+        """Pads each window to the least of `lengths` that holds it.
+
+        Yields each length with its windows, their count, and [N] each attempt's slot in them.
+        """
+        size = len(attempts.correct)
         windows, most = self._windows(attempts, train)
         # A window's attempts take the slots one after another, so it ends where that stops.
         goes_on = (jnp.roll(windows.length, -1) == windows.length + 1) & jnp.roll(attempts.mask, -1)
         is_last = attempts.mask & ~(goes_on & (jnp.roll(windows.first, -1) == windows.first))
         last = lax.cummin(jnp.where(is_last, jnp.arange(size), size - 1), reverse=True)
 
-        results = jnp.zeros((size, 2), jnp.float32)
         for length, shorter in zip(lengths, [*lengths[1:], 0], strict=True):
             fits = (windows.length[last] <= length) & (windows.length[last] > shorter)
             number = jnp.cumsum(is_last & fits, dtype=jnp.int32) - 1
@@ -201,11 +236,8 @@ class PerSequence:
             # Spare places repeat the first window, so that no sequence is empty.
             ends = jnp.searchsorted(number, jnp.arange(most) % count.clip(min=1), method=_SEARCH)
             chosen = jax.tree.map(partial(jnp.take, indices=ends, mode="clip"), windows)
-            run = partial(_run_windows, self, length)
-            scored = _map_windows(run, shared, chosen, count, length, self._cpu_block(length))
             slot = jnp.where(attempts.mask & fits, number[last] * length + windows.length - 1, NONE)
-            results += read_rows(scored.reshape(-1, 2), slot)
-        return results[:, 0], results[:, 1]
+            yield length, chosen, count, slot
 
     @property
     def _spare(self) -> int:
@@ -231,7 +263,7 @@ class PerSequence:
 
     def _cpu_block(self, length: int) -> int:
         """Windows at a time: few for attention, to stay in the cache, and more for a loop."""
-        rows = _CPU_ROWS * (3 if getattr(self.sequence_module, "is_recurrent", False) else 1)
+        rows = _CPU_ROWS * (3 if getattr(self.sequence_module, "is_recurrent", False) else 2) // 2
         return min(max(rows // length, 2), rows // 64)
 
     def _lengths(self, rows: int) -> list[int]:
@@ -244,6 +276,12 @@ class PerSequence:
 
 def _run_windows(model: PerSequence, length: int, shared: Any, windows: _Windows) -> jax.Array:
     return jax.vmap(partial(_run_window, model, length, *shared))(windows)
+
+
+def _lose_in_windows(model: PerSequence, shared: Any, rows: tuple[_Windows, jax.Array]) -> Any:
+    windows, targets = rows
+    logits, losses = jnp.unstack(_run_windows(model, targets.shape[1], shared, windows), axis=-1)
+    return jax.vmap(weighted_loss)(logits, *jnp.unstack(targets, axis=-1), losses)
 
 
 @partial(jax.jit, static_argnums=(0, 1))  # or each pass over the windows would trace the module

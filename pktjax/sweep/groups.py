@@ -19,9 +19,9 @@ from pktjax.models.rows import on_cpu
 from pktjax.sweep.memory import does_not_fit
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 
-_RUNS_ONCE: dict[str, Any] = {"xla_backend_optimization_level": 0}  # halves the time to compile
+RUNS_ONCE: dict[str, Any] = {"xla_backend_optimization_level": 0}  # halves the time to compile
 # The other cores have trainings of their own, so handing them half of a small kernel only waits.
-_ON_A_CPU: dict[str, Any] = {
+ON_A_CPU: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_prefer_vector_width": 512,
 }
@@ -33,7 +33,7 @@ class Program:
     def __init__(self, setup: Setup, data: Dataset, group: Member) -> None:
         self.width = len(group.fold)
         self._arguments = setup, data, group
-        self._options = _ON_A_CPU if on_cpu() else gpu_options(setup.precision)
+        self._options = ON_A_CPU if on_cpu() else gpu_options(setup.precision)
         self._locks = {device: threading.Lock() for device in jax.local_devices()}
         self._compiled: dict[Any, tuple[Compiled, Compiled]] = {}
         usage: Any = self.on(jax.local_devices()[0])[1].memory_analysis()
@@ -46,7 +46,7 @@ class Program:
             if device not in self._compiled:
                 make_room_for_a_program()
                 start, epoch = _lower(*self._arguments, device)
-                starting = beside.submit(start.compile, _RUNS_ONCE)
+                starting = beside.submit(start.compile, RUNS_ONCE)
                 compiled = epoch.compile(self._options)
                 self._compiled[device] = starting.result(), compiled
             return self._compiled[device]
@@ -85,19 +85,23 @@ def _lower(*arguments: Any) -> tuple[Lowered, Lowered]:
 
 
 def trace(setup: Setup, data: Dataset, group: Member, device: Any) -> tuple[Traced, Traced]:
+    shapes = shapes_on(device, (data, group))
+    start = start_group.trace(setup, *shapes)
+    return start, _run_epoch.trace(setup, *shapes, shapes_on(device, start.out_info))
+
+
+def shapes_on(device: Any, arrays: Any) -> Any:
     there = make_single_device_sharding(device)
 
     def shape_of(array: Any) -> jax.ShapeDtypeStruct:
         dtype, is_weak = canonicalize_dtype(array.dtype), getattr(array, "weak_type", False)
         return jax.ShapeDtypeStruct(array.shape, dtype, sharding=there, weak_type=is_weak)
 
-    shapes = jax.tree.map(shape_of, (data, group))
-    start = _start.trace(setup, *shapes)
-    return start, _run_epoch.trace(setup, *shapes, jax.tree.map(shape_of, start.out_info))
+    return jax.tree.map(shape_of, arrays)
 
 
 @partial(jax.jit, static_argnums=0)
-def _start(setup: Setup, data: Dataset, group: Member) -> Training:
+def start_group(setup: Setup, data: Dataset, group: Member) -> Training:
     return _over_members(partial(start_training, setup, data), group)
 
 

@@ -32,7 +32,9 @@ def in_usual_shapes(prepared: Prepared) -> Prepared:
     return prepared._replace(
         data=padded(prepared.data, _ROWS, _HISTORIES),
         plans={key: Plan(*map(grow, plan)) for key, plan in prepared.plans.items()},
-        capacities=tuple(x._replace(attempts=round_up(x.attempts, 1)) for x in prepared.capacities),
+        capacities=tuple(
+            x._replace(attempts=round_up(x.attempts, 1), lanes=0) for x in prepared.capacities
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from pktjax.models.contract import Params
 from pktjax.sweep.groups import Program, compile_program, stack_members
 from pktjax.sweep.keys import keys_of
 from pktjax.sweep.outcomes import Outcome, Trial, member_of
+from pktjax.sweep.parts import SplitProgram, split_program
 from pktjax.sweep.shapes import SpareItems, in_usual_shapes
 from pktjax.sweep.workers import Workers
 from pktjax.training import Optimizer, Setup, Stopping
@@ -130,13 +131,18 @@ class _Training:
         workers, setup = self._workers, self._setups[alike[0]]
         workers.check_running()
         members = [member_of(self._trials[index], self._prepared) for index in alike]
-        program = compile_program(setup, self._spare.data, members, width, workers.memory)
+        data, cores = self._spare.data, workers.cores if len(self._trials) == 1 else 1
+        program: Program | SplitProgram | None = split_program(setup, data, members[0], cores)
+        if not program or program.memory > workers.memory:
+            program = compile_program(setup, data, members, width, workers.memory)
         program.on(workers.devices[0])  # now, and not while it holds a core and memory
         groups = (alike[x : x + program.width] for x in range(0, len(alike), program.width))
         jobs = (partial(self._train, program, group) for group in groups)
         return [workers.submit_to_device(job, program.memory) for job in jobs]
 
-    def _train(self, program: Program, indices: list[int], device: Any) -> list[_Finished]:
+    def _train(
+        self, program: Program | SplitProgram, indices: list[int], device: Any
+    ) -> list[_Finished]:
         data, (start, run_epoch) = self._data_on(device), program.on(device)
         members = [member_of(self._trials[index], self._prepared) for index in indices]
         group = jax.device_put(stack_members(members, program.width), device)

@@ -73,6 +73,8 @@ class Workers:
         self.memory = memory or usual_memory(self.devices)
         self.width = width or (1 if on_cpu() else _ACCELERATOR_WIDTH)
         self.threads = threads or (joblib.cpu_count() if on_cpu() else 2 * len(self.devices))
+        # What one training may spread over. Its parts share memory, so must share a device.
+        self.cores = self.threads if on_cpu() and len(self.devices) == 1 else 1
         self.precision = precision
         self.progress = progress or Progress()
         self.checkpoints = Checkpoints(resume, self.progress)

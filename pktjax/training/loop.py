@@ -1,6 +1,6 @@
 """One training, stopped early. `Setup` is static; all else is traced, so `vmap` gives a sweep."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,11 @@ from jax import lax
 from pktjax.features.attempts import NONE, Array
 from pktjax.features.batches import Capacities, Dataset, Plan, take_batch
 from pktjax.metrics import auc
-from pktjax.models.contract import Model, Params, trainable
+from pktjax.models.contract import Model, Params, trainable, weighted_loss
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import Precision, products_in
 from pktjax.training.optimizer import Optimizer
-from pktjax.training.passes import Weights, predict_logits, train_epoch, weighted_loss
+from pktjax.training.passes import Learner, Weights, predict_logits, train_epoch
 
 
 class Stopping(NamedTuple):
@@ -99,31 +99,45 @@ def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
 
 def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -> Training:
     """One more epoch and its validation. A finished training is returned unchanged."""
-    epoch, running = training.epochs + 1, ~training.finished
     # A finished member gets empty batches, so it costs its group no recurrent steps.
-    batches = jnp.where(running, member.plan.training[training.epochs], NONE)
+    batches = jnp.where(training.finished, NONE, member.plan.training[training.epochs])
+    adams_rate = member.learning_rate if is_plain_adam(setup, member) else None
     with products_in(setup.precision):
-        latest, loss = train_epoch(
-            setup.model,
-            setup.capacities,
-            _optimizer(setup, member),
-            Dropout(_key(member), member.dropout),
-            member.average,
-            training.latest,
-            data,
-            member.fold,
-            batches,
-            member.learning_rate if is_plain_adam(setup, member) else None,
-        )
-    params = training._replace(latest=latest).latest_params
+        learner = learner_of(setup, data, member)
+        latest, loss = train_epoch(learner, training.latest, batches, adams_rate)
+    training = training._replace(latest=latest)
+    batches = jnp.where(training.finished, NONE, member.plan.validation)
+    return end_epoch(setup, data, training, loss, validate(setup, data, member, training, batches))
 
+
+def learner_of(setup: Setup, data: Dataset, member: Member) -> Learner:
+    optimizer, dropout = _optimizer(setup, member), Dropout(_key(member), member.dropout)
+    return Learner(
+        setup.model, setup.capacities, optimizer, dropout, member.average, data, member.fold
+    )
+
+
+def validate(
+    setup: Setup, data: Dataset, member: Member, training: Training, batches: Array
+) -> Any:
+    """`predict_logits` with the latest weights, or None where nothing stops early."""
+    params = training.latest_params
+    return setup.stopping and predict_logits(
+        setup.model, setup.capacities, params, data, member.fold, batches
+    )
+
+
+def end_epoch(
+    setup: Setup, data: Dataset, training: Training, loss: jax.Array, validation: Any
+) -> Training:
+    """Records an epoch that led to `training.latest`, and decides whether to go on."""
+    epoch, running, params = training.epochs + 1, ~training.finished, training.latest_params
     if setup.stopping is None:
         area, score, improved = jnp.float32(jnp.nan), -loss, jnp.bool_(True)
         out_of_patience = jnp.bool_(False)
         finite = jnp.isfinite(loss + optax.tree.norm(params))
     else:
-        batches = jnp.where(running, member.plan.validation, NONE)
-        area, score = _validate(setup, params, data, member.fold, batches)
+        area, score = _scores(data, *validation)
         finite = jnp.isfinite(loss + score)
         improved = score > training.best_score + setup.stopping.least_gain
         out_of_patience = ~improved & (epoch - training.best_epoch >= setup.stopping.patience)
@@ -141,15 +155,12 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
         diverged=training.diverged | (running & ~finite),
         loss=jnp.where(this_epoch, loss, training.loss),
         validation_auc=jnp.where(this_epoch, area, training.validation_auc),
-        latest=latest,
+        latest=training.latest,
     )
 
 
-def _validate(
-    setup: Setup, params: Params, data: Dataset, fold: Array, batches: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _scores(data: Dataset, logits: jax.Array, weight: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The AUC, and the score to stop on."""
-    logits, weight = predict_logits(setup.model, setup.capacities, params, data, fold, batches)
     area = auc(logits, data.attempts.correct, weight > 0)
     loss = weighted_loss(logits, data.attempts.correct, weight) / weight.sum().clip(min=1e-9)
     return area, jnp.where(jnp.isnan(area) | ~jnp.isfinite(loss), -loss, area)

@@ -11,7 +11,7 @@ from jax import lax
 
 from pktjax.features.attempts import NONE, Array, Attempts
 from pktjax.features.batches import Batch, Capacities, Capacity, Dataset, take_batch
-from pktjax.models.contract import Model, Params, logits_and_losses
+from pktjax.models.contract import Model, Params, batch_loss, logits_and_losses
 from pktjax.models.dropout import Dropout
 from pktjax.models.products import products_in
 from pktjax.models.rows import longest_in_sweep, on_cpu
@@ -27,54 +27,80 @@ class Weights(NamedTuple):
     average: Params  # the moving average of `params`, or None
 
 
-def train_epoch(
-    model: Model,
-    capacities: Capacities,
-    optimizer: optax.GradientTransformationExtraArgs,
-    dropout: Dropout,
-    decay: Array,
-    weights: Weights,
-    data: Dataset,
-    fold: Array,
-    batches: Array,
-    adams_rate: Array = None,
-) -> tuple[Weights, jax.Array]:
-    """Takes a step on each of [batches, B] histories. Also returns the weighted mean loss.
+class Gradient(NamedTuple):
+    """Of a batch. Those of its parts add up to it."""
 
-    `adams_rate` is the learning rate, given only if `optimizer` is Adam with its defaults.
-    """
+    loss: jax.Array  # []
+    weight: jax.Array  # [] of its rows together
+    params: Params
 
-    def step(weights: Weights, histories: jax.Array, narrow: Any = lambda x: x) -> Any:
+
+class Learner(NamedTuple):
+    """What stays the same from step to step."""
+
+    model: Model
+    capacities: Capacities
+    optimizer: optax.GradientTransformationExtraArgs
+    dropout: Dropout
+    decay: Array  # of the moving average
+    data: Dataset
+    fold: Array
+    narrow: Callable[[Attempts], Attempts] = lambda attempts: attempts
+
+    def gradient(self, weights: Weights, histories: Array) -> Gradient:
+        (loss, gradient), weight = self._on_batch(
+            jax.value_and_grad(batch_loss), weights, histories
+        )
+        return Gradient(loss, weight, gradient)
+
+    def update(self, weights: Weights, histories: Array, gradient: Gradient) -> Weights:
+        def loss_at(params: Params) -> jax.Array:
+            return self._on_batch(batch_loss, weights._replace(params=params), histories)[0]
+
         params, state, steps, average = weights
-        noise = Dropout(jax.random.fold_in(dropout.key, steps), dropout.rate)
-
-        def on_batch(function: Callable[..., Any], params: Params) -> Any:
-            def call(batch: Batch) -> Any:
-                result = function(params, model, narrow(batch.attempts), batch.weight, noise)
-                return result, batch.weight.sum()
-
-            return _with_batch(call, capacities, data, fold, histories)
-
-        (loss, gradient), weight = on_batch(jax.value_and_grad(batch_loss), params)
-        extras = {"value": loss, "grad": gradient, "value_fn": lambda x: on_batch(batch_loss, x)[0]}
-        updates, state = optimizer.update(gradient, state, params, **extras)
+        extras = {"value": gradient.loss, "grad": gradient.params, "value_fn": loss_at}
+        updates, state = self.optimizer.update(gradient.params, state, params, **extras)
         params = optax.apply_updates(params, updates)
         if average is not None:
             # The decay starts low, or the random first weights would linger for epochs.
-            kept = jnp.minimum(decay, (1 + steps) / (10 + steps))
+            kept = jnp.minimum(self.decay, (1 + steps) / (10 + steps))
             moved = optax.incremental_update(params, average, 1 - kept)
             average = optax.tree.cast_like(moved, params)
         # Adam moves even on a zero gradient, so an empty batch must be skipped.
         stepped = Weights(params, state, steps + 1, average)
-        return optax.tree.where(weight > 0, stepped, weights), jnp.stack([loss, weight])
+        return optax.tree.where(gradient.weight > 0, stepped, weights)
+
+    def _on_batch(self, function: Callable[..., Any], weights: Weights, histories: Array) -> Any:
+        noise = Dropout(jax.random.fold_in(self.dropout.key, weights.steps), self.dropout.rate)
+
+        def call(batch: Batch) -> Any:
+            attempts = self.narrow(batch.attempts)
+            result = function(weights.params, self.model, attempts, batch.weight, noise)
+            return result, batch.weight.sum()
+
+        return _with_batch(call, self.capacities, self.data, self.fold, histories)
+
+
+def train_epoch(
+    learner: Learner, weights: Weights, batches: Array, adams_rate: Array = None
+) -> tuple[Weights, jax.Array]:
+    """Takes a step on each of [batches, B] histories. Also returns the weighted mean loss.
+
+    `adams_rate` is the learning rate, given only if the optimizer is Adam with its defaults.
+    """
+
+    def step(weights: Weights, histories: jax.Array, narrow: Any = learner.narrow) -> Any:
+        narrowed = learner._replace(narrow=narrow)
+        gradient = narrowed.gradient(weights, histories)
+        return narrowed.update(weights, histories, gradient), jnp.stack(gradient[:2])
 
     def add_step(carried: Any, histories: jax.Array) -> Any:
         weights, sums = step(carried[0], histories)
         return weights, carried[1] + sums
 
-    largest = capacities[-1]
+    model, largest, data = learner.model, learner.capacities[-1], learner.data
     if adams_rate is not None and tables.are_huge(model, weights.params, data, largest):
-        arguments = model, largest, adams_rate, weights, data, fold, batches
+        arguments = model, largest, adams_rate, weights, data, learner.fold, batches
         weights, sums = tables.scan_touched_rows(step, *arguments)
         loss, weight = sums.sum(axis=0)
     else:
@@ -105,20 +131,6 @@ def predict_logits(
     with products_in("float32"):
         logits, weight = _over_batches(step, jnp.zeros((size, 2), jnp.float32), batches).T
     return logits, weight
-
-
-def batch_loss(
-    params: Params, model: Model, attempts: Attempts, weight: jax.Array, dropout: Dropout | None
-) -> jax.Array:
-    """With `Dataset`'s weights: each student's mean loss, summed over the batch."""
-    logits, losses = logits_and_losses(model, params, attempts, dropout)
-    auxiliary = jnp.sum(weight * losses, where=weight > 0, dtype=jnp.float32)
-    return weighted_loss(logits, attempts.correct, weight) + auxiliary
-
-
-def weighted_loss(logits: jax.Array, correct: jax.Array, weight: jax.Array) -> jax.Array:
-    losses = optax.sigmoid_binary_cross_entropy(logits, correct.astype(logits.dtype))
-    return jnp.sum(weight * losses, dtype=jnp.float32)
 
 
 def _over_batches(step: Callable[[Any, jax.Array], Any], carried: Any, batches: Array) -> Any:

@@ -7,7 +7,7 @@ import torch
 
 from experiments import torch_baseline
 from pktjax.models import DKT, ECKT, CodeDKT, fused
-from pktjax.training.passes import batch_loss
+from pktjax.models.contract import batch_loss
 from tests.examples import EVERY_VARIANT, SIZES, pack, random_histories, shrink, variant_id
 
 # Enough rows, paths and pairs for several blocks each, the last of them partly filled.

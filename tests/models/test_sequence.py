@@ -13,8 +13,7 @@ from pktjax.auditing import CHECKS
 from pktjax.estimators.registry import variant_of
 from pktjax.features.building import build_features
 from pktjax.models import Dropout, Sizes, pack_attempts, per_sequence, sequence
-from pktjax.models.contract import hyperparameters_of, replace_hyperparameters
-from pktjax.training.passes import batch_loss
+from pktjax.models.contract import batch_loss, hyperparameters_of, replace_hyperparameters
 from tests.examples import course, graded_course
 
 KEY = jax.random.key(0)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from pktjax import models
-from pktjax.models import SimpleKT, Sizes, pack_attempts, simplekt
+from pktjax.models import SimpleKT, Sizes, attention, pack_attempts, simplekt
 
 MODEL = SimpleKT(width=8, heads=2, layers=2, window=20)
 LENGTHS = [3, 90, 0, 41]
@@ -41,11 +41,14 @@ def dense(params, items, problems, correct, moment, window):
     return linear(12, linear(11, linear(10, torch.cat([x, question], 1)).relu()).relu())[:, 0]
 
 
-def test_outputs_and_gradients_match_dense_attention():
+@pytest.mark.parametrize(("backend", "tie_ends"), [("cpu", 75), ("cpu", 25), ("gpu", 75)])
+def test_outputs_and_gradients_match_dense_attention(backend, tie_ends, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(attention, "_MOST_BLOCKS", 3)
     rng = np.random.default_rng(0)
     items, problems, correct = (rng.integers(size, size=(4, 90)) for size in (4, 7, 2))
     moves = rng.random((4, 90)) > 0.2
-    moves[1, 25:75] = False  # a tie that is longer than a block and than the window
+    moves[1, 25:tie_ends] = False  # a tie that is longer than a block and than the window, or none
     moment, mask = moves.cumsum(axis=1), np.arange(90) < np.c_[LENGTHS]
     attempts = pack_attempts(
         Sizes(4, problems=7), items, correct, mask, moment=moment, problems=problems
@@ -79,4 +82,4 @@ def test_it_uses_only_public_names():
     ]
     used = {(x.module, y.name) for x in imports for y in x.names if x.module.startswith("pktjax")}
     public = {("pktjax.models", name) for name in models.__all__}
-    assert used - public == {("pktjax.errors", "InputError")}
+    assert used and used <= public

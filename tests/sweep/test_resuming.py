@@ -136,7 +136,7 @@ def test_all_that_determines_a_training_is_in_its_key(monkeypatch):
 @pytest.mark.parametrize("model", [Mine(), Padded(Mine(), 5, False)], ids=["plain", "wrapped"])
 def test_an_edit_to_what_a_users_model_reads_changes_its_key(model, monkeypatch):
     def afresh():
-        for function in (groups._start, groups._run_epoch):
+        for function in (groups.start_group, groups._run_epoch):
             function.clear_cache()
         return key_of(model=model)
 

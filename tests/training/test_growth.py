@@ -12,11 +12,11 @@ from pktjax.estimators import trained
 from pktjax.features import planning
 from pktjax.features.building import build_features
 from pktjax.features.planning import prepare
-from pktjax.models import DKT, CodeDKT, EvidenceKT, simplekt
+from pktjax.models import DKT, CodeDKT, EvidenceKT
 from pktjax.sweep import Trial, Workers, groups, sweep
 from pktjax.sweep.outcomes import member_of
 from pktjax.training import Setup, tables, train
-from tests.examples import course, pack, random_histories, shrink
+from tests.examples import course, shrink
 
 
 def answers(students, each, problems):
@@ -66,18 +66,6 @@ def test_a_few_attempts_with_many_skills_widen_only_their_batches(monkeypatch):
     np.testing.assert_allclose(weights(model, narrow), expected := weights(model, wide), atol=1e-5)
     cut = narrow._replace(capacities=narrow.capacities[:1])
     assert np.abs(weights(model, cut) - expected).max() > 1e-3
-
-
-def test_attention_in_parts_is_the_same(monkeypatch):
-    attempts = pack(random_histories(0, [70, 9, 60]), rows=230)
-    keys, values = np.random.default_rng(0).normal(size=(2, 230, 8)).astype(np.float32)
-
-    def run():
-        return jax.jit(lambda *x: simplekt.attend(*x, 2, 20))(keys, values, attempts)[:139]
-
-    whole = run()
-    monkeypatch.setattr(simplekt, "_MOST_BLOCKS", 3)
-    np.testing.assert_allclose(run(), whole, atol=1e-6)
 
 
 @cache
