@@ -82,13 +82,14 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}"
 
 
-def pair(title: str, ours: float, theirs: float) -> Row:
-    """Two columns: both times, and how many times faster pktjax is."""
-    name = title.partition(",")[0]
-    return {
-        title: f"{figure(ours)}, {figure(theirs)}",
-        f"{name} ratio": f"{figure(theirs / ours)}x",
-    }
+def sides(title: str, ours: float, theirs: float, peer: str) -> Row:
+    return {f"{title}: pktjax": figure(ours), f"{title}: {peer}": figure(theirs)}
+
+
+def pair(title: str, ours: float, theirs: float, peer: str) -> Row:
+    """A column for each side, and one for how many times faster pktjax is."""
+    ratio = {f"{title.partition(',')[0]} ratio": f"{figure(theirs / ours)}x"}
+    return sides(title, ours, theirs, peer) | ratio
 
 
 def machine() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import pktjax
-from benchmarking.bench import ASSISTMENTS, PKTJAX, Bench, Row, figure, pair, timed
+from benchmarking.bench import ASSISTMENTS, PKTJAX, Bench, Row, pair, sides, timed
 from pktjax.estimators.bkt import fit_folds
 from pktjax.evaluation import step_study
 from pktjax.evaluation.splits import deal_students
@@ -87,7 +87,9 @@ def time_a_pass(table: pd.DataFrame, bench: Bench) -> Row:
     answers.to_csv(file := bench.folder / "answers.csv", index=False)
     theirs = json.loads(timed(bench.pybkt, BASELINE, "pass", file).lines[-1])
     work = f"A pass of EM over {len(answers):,} answers, ms"
-    return {"Work": work, **pair("Time", 1e3 * ours, 1e3 * theirs), "Peak, GB": ""}
+    return {"Work": work, **pair("Time", 1e3 * ours, 1e3 * theirs, "pyBKT")} | dict.fromkeys(
+        sides("Peak, GB", 0, 0, "pyBKT"), ""
+    )
 
 
 def time_a_fit(answers: pd.DataFrame, bench: Bench) -> Row:
@@ -100,6 +102,6 @@ def time_a_fit(answers: pd.DataFrame, bench: Bench) -> Row:
     converged = pd.read_csv(out / "parameters.csv")["converged"].mean()
     return {
         "Work": f"A cold fit of {len(answers):,} answers, s; {converged:.0%} of skills converge",
-        **pair("Time", ours.seconds, theirs.seconds),
-        "Peak, GB": f"{figure(ours.gigabytes)}, {figure(theirs.gigabytes)}",
+        **pair("Time", ours.seconds, theirs.seconds, "pyBKT"),
+        **sides("Peak, GB", ours.gigabytes, theirs.gigabytes, "pyBKT"),
     }

@@ -66,9 +66,11 @@ def at_ten_times(bench: Bench) -> Iterator[Row]:
             yield {
                 "Command": f"`{command}`",
                 "Log": name,
-                "Time, s": ", ".join(map(figure, seconds)),
+                "Usual, s": figure(seconds[0]),
+                "Tenfold, s": figure(seconds[1]),
                 "Time grows": f"{figure(seconds[1] / seconds[0])}x",
-                "Peak, GB": ", ".join(map(figure, gigabytes)),
+                "Usual peak, GB": figure(gigabytes[0]),
+                "Tenfold peak, GB": figure(gigabytes[1]),
                 "Peak grows": f"{figure(gigabytes[1] / gigabytes[0])}x",
             }
 

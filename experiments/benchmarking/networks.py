@@ -1,4 +1,4 @@
-"""The protocol on one assignment, in pktjax and in plain PyTorch, each in a new process.
+"""The protocol on each assignment, in pktjax and in plain PyTorch, each in a new process.
 
 A step is one batch of one training, with its share of validation. Cold is the whole process, with
 no compile cache; both sides read the log and extract paths with pktjax.
@@ -12,32 +12,32 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarking.bench import ASSISTMENTS, CPACK, Bench, Row, figure, pair, timed
+from benchmarking.bench import ASSISTMENTS, CPACK, Bench, Row, pair, sides, timed
 
-# A number is that many simulated students. Runs with code are cut short for PyTorch's sake.
+# A pair is so many simulated students and assignments. Runs with code are cut short for PyTorch.
 _CASES = [
-    (413, "--model dkt --longest 50"),
-    (60, "--model dkt"),
+    ((413, 5), "--model dkt --longest 50"),
+    (CPACK, "--model dkt"),
     (CPACK, "--model dkt --assignment lab02"),
     (ASSISTMENTS, "--model dkt --longest 200 --epochs 1"),
-    (100, "--model code-dkt --longest 50 --epochs 1"),
-    (100, "--model eckt --longest 50 --epochs 1"),
+    ((100, 1), "--model eckt --longest 50 --epochs 1"),
     (CPACK, "--model code-dkt --assignment lab04 --epochs 1"),
-    (25, "--model code-dkt+embedding=350 --longest 50 --epochs 1"),
+    ((25, 1), "--model code-dkt+embedding=350 --longest 50 --epochs 1"),
 ]
 
 
 def beside_pytorch(bench: Bench) -> Iterator[Row]:
     for source, options in _CASES:
-        name = f"{source} simulated students" if isinstance(source, int) else source.split("/")[0]
-        if bench.only in f"{name} {options}":
-            data = bench.course(source) if isinstance(source, int) else bench.real(source)
-            if data:
-                # DKT's runs are short and its ratio small, so a moment's noise would decide it.
-                turns = range(3 if "--model dkt" in options and "--epochs" not in options else 1)
-                runs = [[_measure(x, data, options) for x in ("pktjax", "pytorch")] for _ in turns]
-                sides = (pd.DataFrame(x).median(numeric_only=True) for x in zip(*runs, strict=True))
-                yield {"Data": name, "Options": f"`{options}`", **_columns(*sides)}
+        is_real = isinstance(source, str)
+        name = source.split("/")[0] if is_real else "simulated, {} x {}".format(*source)
+        if bench.only not in f"{name} {options}":
+            continue
+        if data := bench.real(source) if is_real else bench.course(*source):
+            # C-Pack's runs are short, so a moment's noise would decide the ratio.
+            turns = range(3 if source == CPACK and "--epochs" not in options else 1)
+            runs = [[_measure(x, data, options) for x in ("pktjax", "pytorch")] for _ in turns]
+            medians = (pd.DataFrame(x).median(numeric_only=True) for x in zip(*runs, strict=True))
+            yield {"Data": name, "Options": f"`{options}`", **_columns(*medians)}
 
 
 def on_an_accelerator(bench: Bench) -> Iterator[Row]:
@@ -54,7 +54,9 @@ def on_an_accelerator(bench: Bench) -> Iterator[Row]:
             theirs = _measure("pytorch", data, options)
             row = {"Data": name, "Options": f"`{options}`", **_columns(ours, theirs)}
             devices = " and ".join(sorted({ours["device"], theirs["device"]}))
-            yield row | pair("Warm, s", ours["warm"], theirs["warm"]) | {"Device": devices}
+            yield (
+                row | pair("Warm, s", ours["warm"], theirs["warm"], "PyTorch") | {"Device": devices}
+            )
 
 
 def _measure(side: str, data: Path, options: str) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _measure(side: str, data: Path, options: str) -> dict[str, Any]:
 
 def _columns(ours: Any, theirs: Any) -> Row:
     return {
-        **pair("Step, ms", ours["step"], theirs["step"]),
-        **pair("Cold, s", ours["cold"], theirs["cold"]),
-        "Peak, GB": f"{figure(ours['peak'])}, {figure(theirs['peak'])}",
+        **pair("Step, ms", ours["step"], theirs["step"], "PyTorch"),
+        **pair("Cold, s", ours["cold"], theirs["cold"], "PyTorch"),
+        **sides("Peak, GB", ours["peak"], theirs["peak"], "PyTorch"),
     }

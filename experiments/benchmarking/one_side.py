@@ -4,7 +4,9 @@ import argparse
 import dataclasses
 import json
 import time
+from collections.abc import Iterable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,18 @@ from pktjax.features.planning import Fold, prepare
 
 SEED = pktjax.Seeds().weights
 Job = tuple[Features, list[Fold], list[Any], Grid]
-Curves = list[tuple[int, Any]]  # each training's fold and validation AUCs
 
 
-def load_job(options: argparse.Namespace) -> Job:
-    log, variant = pktjax.read_log(options.data), variant_of(options.model)
-    assignment = options.assignment or log.attempts["assignment"].min()
+def load_jobs(options: argparse.Namespace) -> list[Job]:
+    log = pktjax.read_log(options.data)
+    assignments = (
+        [options.assignment] if options.assignment else log.attempts["assignment"].unique()
+    )
+    return [_job(log, assignment, options) for assignment in assignments]
+
+
+def _job(log: pktjax.Log, assignment: str, options: argparse.Namespace) -> Job:
+    variant = variant_of(options.model)
     table = log.attempts[log.attempts["assignment"] == assignment]
     if options.longest:
         table = table.groupby("student").head(options.longest)
@@ -42,36 +50,58 @@ def load_job(options: argparse.Namespace) -> Job:
     return features, folds, candidates, grid
 
 
-def run_pktjax(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str, Any]]:
+def _steps(job: Job, folds_and_epochs: Iterable[tuple[int, int]]) -> int:
+    features, folds, _, grid = job
+    students = [features.table["student"][fold.train].nunique() for fold in folds]
+    return sum(-(-students[fold] // grid.batch_size) * epochs for fold, epochs in folds_and_epochs)
+
+
+def run_pktjax(jobs: list[Job], options: argparse.Namespace) -> dict[str, Any]:
     import jax
 
+    from pktjax.estimators.runs import side_by_side
     from pktjax.estimators.tuning import tune
     from pktjax.sweep import Workers
 
-    seconds = []
     for folder in (None, options.profile):  # cold, then warm
         start, trace = time.perf_counter(), jax.profiler.trace(folder) if folder else nullcontext()
         with trace, Workers(width=options.width, precision=options.precision) as workers:
-            tuned = tune(Task(*job[:2], [SEED], workers, ""), job[2])
-        seconds.append(time.perf_counter() - start)
+            calls = [partial(tune, Task(*x[:2], [SEED], workers, ""), x[2]) for x in jobs]
+            every = side_by_side(calls, workers)
+        seconds = time.perf_counter() - start
     device = jax.local_devices()[0]
-    epochs = zip(tuned.trainings["fold"], tuned.trainings["epochs"], strict=True)
-    return [(fold, range(count)) for fold, count in epochs], {
-        "warm": seconds[1],
-        "repeated": seconds[1],
+    trainings = (x.trainings[["fold", "epochs"]].to_numpy().tolist() for x in every)
+    return {
+        "steps": sum(map(_steps, jobs, trainings)),
+        "warm": seconds,
+        "repeated": seconds,
         "device": device.device_kind,
         "device_bytes": (device.memory_stats() or {}).get("peak_bytes_in_use"),
     }
 
 
-def run_pytorch(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str, Any]]:
+def run_pytorch(jobs: list[Job], options: argparse.Namespace) -> dict[str, Any]:
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # tf32
+    torch.set_flush_denormal(True)  # as JAX does; tiny gradients would otherwise slow the CPU
+    steps, seconds = zip(*(_in_pytorch(job, device, job is jobs[0]) for job in jobs), strict=True)
+    return {
+        "steps": sum(steps),
+        "warm": sum(seconds),
+        "repeated": 0,
+        "device": torch.cuda.get_device_name() if device == "cuda" else device,
+        "device_bytes": torch.cuda.max_memory_allocated() if device == "cuda" else None,
+    }
+
+
+def _in_pytorch(job: Job, device: str, is_first: bool) -> tuple[int, float]:
+    """The steps and the seconds of one assignment."""
     import torch
     import torch_baseline
 
     features, folds, candidates, grid = job
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # tf32
-    torch.set_flush_denormal(True)  # as JAX does; tiny gradients would otherwise slow the CPU
     prepared = prepare(
         features, folds, seeds=[SEED], batch_size=grid.batch_size, epochs=grid.max_epochs
     )
@@ -90,22 +120,17 @@ def run_pytorch(job: Job, options: argparse.Namespace) -> tuple[Curves, dict[str
             network(candidate), data[fold], plan, rate, grid.patience, grid.least_gain
         )
 
-    # PyTorch compiles nothing, so one small epoch is all that it needs to be warm.
-    plan = prepared.plans[0, SEED]
-    plan = plan._replace(training=plan.training[:1, :1], validation=plan.validation[:1])
-    torch_baseline.train(
-        network(candidates[0]), data[0], plan, 1e-3, grid.patience, grid.least_gain
-    )
+    if is_first:  # PyTorch compiles nothing, so one small epoch is all that it needs to be warm
+        plan = prepared.plans[0, SEED]
+        plan = plan._replace(training=plan.training[:1, :1], validation=plan.validation[:1])
+        torch_baseline.train(
+            network(candidates[0]), data[0], plan, 1e-3, grid.patience, grid.least_gain
+        )
     start = time.perf_counter()
     curves = [train(candidate, 0) for candidate in candidates]
     winner = candidates[np.argmax([max(curve) for _, curve in curves])]
     curves += [train(winner, fold) for fold in range(1, len(folds))]
-    return curves, {
-        "warm": time.perf_counter() - start,
-        "repeated": 0,
-        "device": torch.cuda.get_device_name() if device == "cuda" else device,
-        "device_bytes": torch.cuda.max_memory_allocated() if device == "cuda" else None,
-    }
+    return _steps(job, [(fold, len(x)) for fold, x in curves]), time.perf_counter() - start
 
 
 SIDES = {"pktjax": run_pktjax, "pytorch": run_pytorch}
@@ -116,7 +141,7 @@ def main() -> None:
     parser.add_argument("side", choices=SIDES)
     parser.add_argument("data")
     parser.add_argument("--model", default="dkt")
-    parser.add_argument("--assignment", help="by default, the first")
+    parser.add_argument("--assignment", help="by default, all")
     parser.add_argument("--grid", default="quick")
     parser.add_argument("--epochs", type=int, help="stop each training here at the latest")
     parser.add_argument("--longest", type=int, help="keep only each student's first attempts")
@@ -124,12 +149,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--profile", help="a folder for JAX's trace of the warm run")
     options = parser.parse_args()
-    job = features, folds, _, grid = load_job(options)
-    curves, figures = SIDES[options.side](job, options)
-    batches = [
-        -(-features.table["student"][fold.train].nunique() // grid.batch_size) for fold in folds
-    ]
-    print(json.dumps(figures | {"steps": sum(batches[fold] * len(x) for fold, x in curves)}))
+    print(json.dumps(SIDES[options.side](load_jobs(options), options)))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from benchmarking.bench import Bench, Row, figure
+from benchmarking.bench import Bench, Row, figure, sides
 from pktjax.code import extract_paths
 
 
@@ -21,7 +21,7 @@ def beside_javalang(bench: Bench) -> Iterator[Row]:
         ours, theirs = map(min, zip(*runs, strict=True))
         yield {
             "Sources": f"{len(sources):,}",
-            "CPU ms for each": f"{figure(ours)}, {figure(theirs)}",
+            **sides("CPU ms for each", ours, theirs, "javalang"),
             "Share of javalang's": figure(ours / theirs),
         }
 
