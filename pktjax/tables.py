@@ -1,7 +1,7 @@
 """What the tables of results share: their keys, their marks of trust, and cells that stay text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,11 @@ def marked(
     """Adds the columns that say a result is simulated, flawed or of a doubtful log, where it is."""
     marks = "simulated" * simulated, ";".join(sorted(set(flaws))), ";".join(findings)
     return table.assign(**{name: x for name, x in zip(MARKS, marks, strict=False) if x})
+
+
+def marked_as(run: Mapping[str, Any], table: pd.DataFrame) -> pd.DataFrame:
+    """With the marks of a run's record. That of a model of format 1 has no findings."""
+    return marked(table, run["simulated"], run["flaws"], run.get("findings", ()))
 
 
 class Marks(NamedTuple):

@@ -29,6 +29,7 @@ def _section(out: Path, name: str, records: list[Record]) -> str:
             "Model": x["model"],
             **{f"AUC, {scoring}": x["figures"][scoring]["auc"] for scoring in scorings},
             "Published": None if is_simulated else published.get(x["model"]),
+            "Gap": None if is_simulated else _gap(x, scorings[-1], published),
             "Log-loss": x["figures"][scorings[0]]["log_loss"],
             "Folds": x["folds"],
             "Training, s": round(x["seconds"]),
@@ -39,6 +40,11 @@ def _section(out: Path, name: str, records: list[Record]) -> str:
     table = table.dropna(axis=1, how="all").sort_values(table.columns[1], ascending=False)
     heading = f"Simulated data, in place of {title}" if is_simulated else title
     return f"### {heading}\n\n{to_markdown(table, notes=_notes(out, name, records))}"
+
+
+def _gap(record: Record, scoring: str, published: dict[str, str]) -> str | None:
+    theirs = published.get(record["model"])
+    return theirs and f"{record['figures'][scoring]['auc'] - float(theirs):+.4f}"
 
 
 def _notes(out: Path, name: str, records: list[Record]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import pktjax
 from pktjax.cli.options import (
     MODEL_HELP,
+    AllowUnseen,
     Assignments,
     Cluster,
     Data,
@@ -23,9 +24,6 @@ from pktjax.errors import InputError
 
 Saved = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
 OwnModel = Annotated[str | None, Option(help="module:name, if MODEL holds your own.")]
-AllowUnseen = Annotated[
-    bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
-]
 
 
 def demo(

@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import pktjax
-from pktjax.cli.options import Assignments, Data, Overwrite, Reading, Skills, with_groups
+from pktjax.cli.options import (
+    AllowUnseen,
+    Assignments,
+    Data,
+    Overwrite,
+    Reading,
+    Skills,
+    with_groups,
+)
 from pktjax.cli.startup import set_up_jax
 
 
@@ -20,9 +28,7 @@ def mastery(
     skill: Skills = None,
     replicates: Annotated[int, Option(help="Of the bootstrap.")] = 199,
     seed: Annotated[int, Option(help="Draws the bootstrap.")] = 42,
-    allow_unseen: Annotated[
-        bool, Option("--allow-unseen", help="Go on even if nearly every skill is new.")
-    ] = False,
+    allow_unseen: AllowUnseen = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Show each student's mastery of each skill, as a table and a page. Both name students."""

@@ -27,6 +27,9 @@ Assignments = Annotated[
 Skills = Annotated[
     list[str] | None, Option("--skill", help="Use only this skill, by its whole name. Repeatable.")
 ]
+AllowUnseen = Annotated[
+    bool, Option("--allow-unseen", help="Go on even if nearly every problem or skill is new.")
+]
 Vectors = Annotated[Path | None, Option(help="ECKT's knowledge vectors, as .npy or .npz.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that pktjax wrote.")]
 Cluster = Annotated[

@@ -26,7 +26,7 @@ from pktjax.reading import Data
 from pktjax.reading.log import TEST
 from pktjax.reading.merging import skills_in
 from pktjax.sweep import Workers, workers_on
-from pktjax.tables import briefly, joined, keyed, marked
+from pktjax.tables import briefly, joined, keyed, marked_as
 
 Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
 
@@ -64,8 +64,7 @@ class FittedModel(NamedTuple):
         return {index if column == "item" else column: names for column, names in known.items()}
 
     def _table(self, name: str) -> pd.DataFrame:
-        whole = table_of(self.predictors, name, "assignment")
-        return marked(whole, self.run["simulated"], self.run["flaws"])
+        return marked_as(self.run, table_of(self.predictors, name, "assignment"))
 
     def __repr__(self) -> str:
         return briefly(f"FittedModel {self.name}", pd.DataFrame(self.run["trainings"]))
@@ -169,6 +168,7 @@ def fit(
         (flaw for x in chosen.values() for flaw in x.flaws),
         notes,
         workers.device,
+        inputs=built.inputs,
         command="fit",
         seeds=dataclasses.asdict(seeds),
         settings={
@@ -182,7 +182,6 @@ def fit(
         },
         trainings=[{"assignment": name, **x} for name, x in zip(chosen, trainings, strict=True)],
     )
-    run["inputs"] += built.inputs
     return FittedModel(
         name=variant.name,
         estimator=next(iter(chosen.values())),

@@ -15,7 +15,7 @@ from pktjax.features.attempts import KNOWN, named
 from pktjax.features.knowledge import Vectors
 from pktjax.progress import Progress
 from pktjax.reading import Data
-from pktjax.tables import marked
+from pktjax.tables import marked_as
 
 MOST_FORECASTS = 50_000_000
 _COLUMNS = ["student", "problem", "p_correct", "assignment", "unseen", "seen"]
@@ -59,11 +59,9 @@ def forecast(
         )
     notes = runs.Notes(progress or Progress())
     log, table = open_for(fitted, data, None, allow_unseen, reading, notes)
-    table = table[table["correct"].notna()].astype({"correct": np.int8})
-    questions, latest = (
-        _questions(fitted, table, problems, assignments),
-        table.groupby("student", sort=False).tail(1),
-    )
+    table = runs.answered(table)
+    questions = _questions(fitted, table, problems, assignments)
+    latest = table.groupby("student", sort=False).tail(1)
     if len(latest) * len(questions) > MOST_FORECASTS:
         raise InputError(
             f"{len(latest):,} students by {len(questions):,} problems is over the limit of "
@@ -85,11 +83,9 @@ def forecast(
             made = predict_rows(fitted.predictors[str(name)], built, both.index >= len(past))
             parts.append(made[_COLUMNS])
             inputs = [*built.inputs]
-    run = runs.record(log, fitted.run["flaws"], notes, command="forecast", model=fitted.run)
-    run["simulated"] |= fitted.run["simulated"]
-    run["inputs"] += inputs
+    run = runs.record(log, (), notes, inputs=inputs, command="forecast", model=fitted.run)
     forecasts = pd.concat(parts).sort_values("student", kind="stable", ignore_index=True)
-    return Predictions(marked(forecasts, run["simulated"], run["flaws"], log.findings), run)
+    return Predictions(marked_as(run, forecasts), run)
 
 
 def _questions(

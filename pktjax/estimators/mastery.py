@@ -17,7 +17,7 @@ from pktjax.estimators.predicting import open_for, trained_on
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.reading.merging import skills_in
-from pktjax.tables import briefly, joined, marked
+from pktjax.tables import briefly, joined, marked_as
 
 _REPLICATES = range(39, 2001)  # fewer have no 2.5% in a tail
 
@@ -74,7 +74,7 @@ def mastery(
     check_seed(seed)
     notes, rng = runs.Notes(progress := progress or Progress()), np.random.default_rng(seed)
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
-    table = table[table["correct"].notna()].astype({"correct": np.int8})
+    table = runs.answered(table)
     chosen = runs.with_skills(log, table, skills)
     if chosen.empty:
         raise InputError(f"{log.name}: none of the chosen rows has an answer.")
@@ -99,18 +99,13 @@ def mastery(
     notes.say(*_remarks(pairs, by_skill))
 
     settings = {"replicates": replicates, "seed": seed, "resampled": resampled}
-    run = runs.record(
-        log, fitted.run["flaws"], notes, command="mastery", settings=settings, model=fitted.run
-    )
-    run["simulated"] |= fitted.run["simulated"]
-    run["findings"] = fitted.run.get("findings", {}) | log.findings
+    run = runs.record(log, (), notes, command="mastery", settings=settings, model=fitted.run)
     tables = (
         pairs.sort_values("student", kind="stable", ignore_index=True),
         by_skill.sort_values("mastery", kind="stable", ignore_index=True),
         classes,
     )
-    marks = run["simulated"], run["flaws"], run["findings"]
-    return Mastery(*(marked(x, *marks) for x in tables), run)
+    return Mastery(*(marked_as(run, x) for x in tables), run)
 
 
 def _remarks(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[str]:

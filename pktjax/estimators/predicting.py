@@ -19,7 +19,7 @@ from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
 from pktjax.sorting import spread
-from pktjax.tables import briefly, marked
+from pktjax.tables import briefly, marked_as
 
 _NEARLY_ALL = 0.9
 ROWS_AT_ONCE = 2**20
@@ -111,14 +111,9 @@ def predict(
             f"The model was trained on {predictions['scored_on'].count():,} of these attempts, so "
             "scores on them are too high. They are marked in `scored_on`."
         )
-    run = runs.record(
-        log, fitted.run["flaws"], notes, command="predict", unseen=unseen, model=fitted.run
-    )
-    run["context"] = fitted.features.context
-    run["simulated"] |= fitted.run["simulated"]
-    run["findings"] = fitted.run.get("findings", {}) | log.findings
-    run["inputs"] += built.inputs
-    return Predictions(marked(predictions, run["simulated"], run["flaws"], run["findings"]), run)
+    entries: Any = {"command": "predict", "unseen": unseen, "context": fitted.features.context}
+    run = runs.record(log, (), notes, inputs=built.inputs, model=fitted.run, **entries)
+    return Predictions(marked_as(run, predictions), run)
 
 
 def open_for(

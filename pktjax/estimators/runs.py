@@ -105,6 +105,10 @@ def with_skills(
     return table[table["skill"] != ""]
 
 
+def answered(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["correct"].notna()].astype({"correct": np.int8})
+
+
 def side_by_side(
     jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
 ) -> list[Result]:
@@ -128,15 +132,18 @@ def record(
     flaws: Iterable[str],
     notes: Notes,
     device: dict[str, Any] | None = None,
+    *,
+    inputs: Iterable[Any] = (),
     **entries: Any,
 ) -> dict[str, Any]:
-    """The contents of `run.json`."""
+    """The contents of `run.json`. An entry `model` is a fit's record, whose marks carry over."""
+    trained = entries.get("model", {})
     packages = *_PACKAGES, *(f"tree-sitter{grammar}" for grammar in _PARSERS)
     return {
-        "simulated": log.simulated,
-        "flaws": sorted({*log.flaws, *flaws}),
-        "inputs": list(log.inputs),
-        "findings": log.findings,
+        "simulated": log.simulated or trained.get("simulated", False),
+        "flaws": sorted({*log.flaws, *flaws, *trained.get("flaws", ())}),
+        "inputs": [*log.inputs, *inputs],
+        "findings": trained.get("findings", {}) | log.findings,
         "layout": log.layout,
         "reading": dataclasses.asdict(log.options),
         "rows": {"read": log.rows_read, "attempts": len(log.attempts), "set_aside": log.set_aside},

@@ -232,6 +232,7 @@ def compare(
         used_flaws,
         notes,
         workers.device,
+        inputs=[*built.inputs, *(given.inputs if given else ())],
         command="compare",
         students={"read": read, "scored": predictions["student"].nunique()},
         seeds=dataclasses.asdict(seeds),
@@ -254,7 +255,6 @@ def compare(
             "bootstrap": {"replicates": REPLICATES, "seed": SEED},
         },
     )
-    run["inputs"] += [*built.inputs, *(given.inputs if given else ())]
     students = pd.concat({name: x.students for name, x in split_of.items()}, names=["assignment"])
     if validation_only:
         predictions["scored_on"] = "validation"

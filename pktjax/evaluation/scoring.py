@@ -23,7 +23,7 @@ from pktjax.flaws import Switches
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.sweep import workers_on
-from pktjax.tables import HEADLINE, briefly, joined, keyed, marked
+from pktjax.tables import HEADLINE, briefly, joined, keyed, marked_as
 
 _COLUMNS = ["row", "student", "problem", "correct", "p_correct", "unseen", "fold", "first_attempt"]
 
@@ -119,6 +119,7 @@ def cross_validate(
     estimator.check(log)
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     built = build_features(log, table, estimator.inputs, features or FeatureSettings(), vectors)
+    notes.say(*built.notes)
     protocol = Protocol("all-students", runs.Seeds())
     predicted, parameters = [], []
     with workers_on(cluster, progress=progress) as workers:
@@ -143,9 +144,8 @@ def cross_validate(
     settings = {"model": estimator.hyperparameters(), "folds": folds, "pool": pool}
     settings["skills"] = None if skills is None else np.ravel(skills).tolist()
     entries = {"command": "cross_validate", "seeds": {"folds": seed}, "settings": settings}
-    run = runs.record(log, estimator.flaws, notes, workers.device, **entries)
-    marks = log.simulated, run["flaws"], log.findings
-    return CrossValidation(**{kind: marked(x, *marks) for kind, x in tables.items()}, run=run)
+    run = runs.record(log, estimator.flaws, notes, workers.device, inputs=built.inputs, **entries)
+    return CrossValidation(**{kind: marked_as(run, x) for kind, x in tables.items()}, run=run)
 
 
 def _metrics_of(tuned: Tuned, predictions: pd.DataFrame, on_test: bool) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from pktjax.evaluation.verdict import Verdict, verdict_on
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.sweep import Workers, workers_on
-from pktjax.tables import HEADLINE, briefly, joined, keyed, marked
+from pktjax.tables import HEADLINE, briefly, joined, keyed, marked_as
 
 # What the paper fixes, and what it found.
 PAPER_MODEL = BKT(max_iterations=200, tolerance=5e-7, pseudo_counts=0.0)
@@ -171,8 +171,7 @@ def steps(
             "shrinkage": SHRINKAGE,
         },
     )
-    marks = log.simulated, log.flaws, log.findings
-    return StepStudy(**{name: marked(x, *marks) for name, x in tables.items()}, run=run)
+    return StepStudy(**{name: marked_as(run, x) for name, x in tables.items()}, run=run)
 
 
 def _fit(workers: Workers, shared: tuple[Any, Any], setting: tuple[int, Any]) -> list[SkillModel]:

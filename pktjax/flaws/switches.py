@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -25,6 +24,7 @@ from pktjax.flaws.wrappers import AlwaysDropout, Padded
 from pktjax.models.dropout import Dropout
 from pktjax.reading import Log
 from pktjax.sweep import Outcome, Trial
+from pktjax.training.loop import key_of
 
 WINDOW = 50
 
@@ -114,8 +114,7 @@ class _Flawed(Network):
     def fitted(self, outcome: Outcome, prepared: Prepared, fallback: Any) -> FittedNetwork:
         fitted, trial = super().fitted(outcome, prepared, fallback), outcome.trial
         if "test-dropout" in self.switches.on:
-            words = jnp.array([trial.seed, trial.fold], jnp.uint32)
-            key = jax.random.wrap_key_data(words, impl="threefry2x32")
+            key = key_of(trial.seed, trial.fold)
             fitted.model = AlwaysDropout(fitted.model)
             fitted.params = fitted.params, Dropout(key, jnp.float32(trial.dropout))
         return fitted

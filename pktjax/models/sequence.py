@@ -281,7 +281,8 @@ def _run_windows(model: PerSequence, length: int, shared: Any, windows: _Windows
 def _lose_in_windows(model: PerSequence, shared: Any, rows: tuple[_Windows, jax.Array]) -> Any:
     windows, targets = rows
     logits, losses = jnp.unstack(_run_windows(model, targets.shape[1], shared, windows), axis=-1)
-    return jax.vmap(weighted_loss)(logits, *jnp.unstack(targets, axis=-1), losses)
+    correct, weight = jnp.unstack(targets, axis=-1)
+    return jax.vmap(weighted_loss)(logits, correct, weight, losses)
 
 
 @partial(jax.jit, static_argnums=(0, 1))  # or each pass over the windows would trace the module

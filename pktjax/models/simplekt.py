@@ -110,7 +110,7 @@ class SimpleKT(Layer):
         width = self.width
         shapes = [(width, width)] * 5 * self.layers
         shapes += [(2 * width, width), (width, width), (width, 1)]
-        layers = [(nn.Dense(outputs), inputs) for inputs, outputs in shapes]
+        layers: list[Any] = [(nn.Dense(outputs), inputs) for inputs, outputs in shapes]
         layers += [(nn.LayerNorm(), width) for _ in range(2 * self.layers)]
         for layer, inputs in layers if self.is_initializing() else ():
             layer(jnp.zeros(inputs, jnp.float32))

@@ -20,6 +20,7 @@ _RUNS = 30  # of equal rows whose clocks differ
 _ECHOES = 20  # right answers, and as many wrong ones
 _LONG_RUN, _FALLS = 15, 3
 _TWINS = 10  # students
+_TOO_SOON = pd.Timedelta(seconds=2)
 _NONE = np.empty((2, 0), int)
 
 
@@ -47,6 +48,8 @@ def originals(table: pd.DataFrame, *, expected: bool = False) -> np.ndarray:
     rules = [partial(_multiples, expected=expected), _students_twice]
     if clocks_of(table):
         rules.insert(0, partial(_at_one_time, expected=expected))
+    if "time" in table:
+        rules.append(partial(_at_once, table["time"], "problem" if has_problems else "skill"))
     if has_problems:
         rules += [partial(_once_per_skill, expected=expected), _stutters, _in_a_row]
     else:
@@ -88,6 +91,13 @@ def _once_per_skill(rows: pd.DataFrame, expected: bool) -> np.ndarray:
 def _in_a_row(rows: pd.DataFrame) -> np.ndarray:
     """As for skills that no mapped column names: adjacent rows for one problem have one answer."""
     goes_on = ~changes(*_columns(rows, "student", "problem"))
+    return _if_they_agree(rows, np.arange(len(rows)) - goes_on, False)
+
+
+def _at_once(times: pd.Series, asked: str, rows: pd.DataFrame) -> np.ndarray:
+    """As `_in_a_row`, for rows too close in time to be retries, in a log that has retries too."""
+    is_soon = (times.take(rows.index.to_numpy()).diff() <= _TOO_SOON).to_numpy()
+    goes_on = is_soon & ~changes(*_columns(rows, "student", "problem", asked))
     return _if_they_agree(rows, np.arange(len(rows)) - goes_on, False)
 
 

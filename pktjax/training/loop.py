@@ -81,7 +81,9 @@ def train(setup: Setup, data: Dataset, member: Member) -> Training:
 
 def start_training(setup: Setup, data: Dataset, member: Member) -> Training:
     batch = take_batch(data, member.fold, member.plan.training[0, 0], setup.capacities[-1])
-    params = trainable(setup.model, setup.model.init(_key(member), batch.attempts))
+    params = trainable(
+        setup.model, setup.model.init(key_of(member.seed, member.fold), batch.attempts)
+    )
     curve = jnp.full(len(member.plan.training), jnp.nan, jnp.float32)
     average = None if member.average is None else params
     return Training(
@@ -111,7 +113,10 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
 
 
 def learner_of(setup: Setup, data: Dataset, member: Member) -> Learner:
-    optimizer, dropout = _optimizer(setup, member), Dropout(_key(member), member.dropout)
+    optimizer, dropout = (
+        _optimizer(setup, member),
+        Dropout(key_of(member.seed, member.fold), member.dropout),
+    )
     return Learner(
         setup.model, setup.capacities, optimizer, dropout, member.average, data, member.fold
     )
@@ -174,7 +179,7 @@ def _optimizer(setup: Setup, member: Member) -> optax.GradientTransformationExtr
     return setup.optimizer(learning_rate=member.learning_rate, **member.numbers or {})
 
 
-def _key(member: Member) -> jax.Array:
+def key_of(seed: Array, fold: Array) -> jax.Array:
     """Never from a member's place in its group, so that results survive regrouping."""
-    words = jnp.array([member.seed, member.fold], jnp.uint32)
+    words = jnp.array([seed, fold], jnp.uint32)
     return jax.random.wrap_key_data(words, impl="threefry2x32")

@@ -88,3 +88,17 @@ def test_cold_start_is_auc_by_the_attempts_seen():
     for name, rows in (("0", seen == 0), ("1 to 4", (seen >= 1) & (seen <= 4))):
         aucs = [roc_auc_score(x["correct"], x["p_correct"]) for _, x in made[rows].groupby("fold")]
         assert cold[name] == pytest.approx(np.mean(aucs))
+
+
+@pytest.mark.parametrize("use", [pktjax.predict, pktjax.forecast, pktjax.mastery])
+def test_a_doubt_about_the_training_log_marks_all_that_comes_of_the_model(use):
+    table = course(12)
+    doubled = pd.concat([table, table])
+    for training in (table, doubled):
+        fitted = pktjax.fit(pktjax.read_log(training, repeats="keep", keep_ties=True), "bkt")
+        made = use(fitted, table)
+        for marks in (
+            made.run["findings"],
+            *(x.get("findings", ()) for x in (made.table, fitted.parameters)),
+        ):
+            assert ("repeats-kept" in ";".join(marks)) == (training is doubled)

@@ -82,4 +82,5 @@ def test_it_uses_only_public_names():
     ]
     used = {(x.module, y.name) for x in imports for y in x.names if x.module.startswith("pktjax")}
     public = {("pktjax.models", name) for name in models.__all__}
-    assert used and used <= public
+    assert used
+    assert used <= public
