@@ -113,6 +113,7 @@ def side_by_side(
     jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
 ) -> list[Result]:
     """Runs jobs that each wait on sweeps, so that cores stay busy. One failure stops them all."""
+    workers.cores = max(1, workers.cores // max(1, len(jobs)))
     enough = max(4, workers.threads)
     pool = ThreadPoolExecutor(min(enough, max(1, workers.most_programs // programs_each)))
     try:

@@ -43,9 +43,7 @@ def attend(
             has_long_tie, partial(mix, blocks), partial(mix, (rows, near, start, end))
         )
     else:
-        # Each block has a copy of its keys, so a very long history is taken in parts.
-        one = jax.checkpoint(lambda block: _block(heads, *_taken(keys, values, block)))
-        mixed = jax.lax.map(one, blocks, batch_size=_MOST_BLOCKS)
+        mixed = _mix_at_once(heads, keys, values, blocks)
     return mixed.reshape(-1, keys.shape[1])[:size]
 
 
@@ -59,6 +57,20 @@ def _block(heads: int, *block: jax.Array) -> jax.Array:
     scores = queries / keys.shape[-1] ** 0.5 @ keys.mT
     weights = masked_softmax(scores, (read >= start[:, None]) & (read < end[:, None]))
     return (weights @ values).swapaxes(0, 1).reshape(block[0].shape)
+
+
+def _mix_at_once(heads: int, keys: jax.Array, values: jax.Array, blocks: _Blocks) -> jax.Array:
+    """Each block has a copy of its keys, so a very long history is taken in parts."""
+
+    def mix(part: _Blocks) -> jax.Array:
+        # Under the `vmap`, each block's gradient would get a whole table of its own.
+        return jax.vmap(partial(_block, heads))(*_taken(keys, values, part))
+
+    if len(blocks[0]) <= _MOST_BLOCKS:
+        return mix(blocks)
+    padded = (jnp.pad(x, ((0, -len(x) % _MOST_BLOCKS), (0, 0))) for x in blocks)
+    parts = tuple(x.reshape(-1, _MOST_BLOCKS, x.shape[1]) for x in padded)
+    return jax.lax.map(jax.checkpoint(mix), parts)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

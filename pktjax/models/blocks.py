@@ -30,7 +30,6 @@ class Published(Layer):
     needs: ClassVar[tuple[str, ...]] = ("skills",)
     loss_per = "answer"
     uses_dropout = True
-    splits_batches = True
     training: ClassVar[dict[str, Any]] = {
         "optimizer": "adamw",
         "weight_decay": 0.01,

@@ -54,7 +54,7 @@ class Model(Protocol):
         is_recurrent: A CPU gives `per_sequence`'s module more windows at a time, to suit a loop.
         splits_batches: True if nothing in training, a sown loss or a random draw included, ties one
             history of a batch to another or to its rows' places. One training can then use several
-            cores. `per_sequence` always does.
+            cores. A subclass must say so anew, and `per_sequence` always does.
         carries_state: For a model of packed histories with no `columns`. `Live` then applies it to
             one attempt at a time with `mutable="live"`, and it keeps its state in that collection.
     """
@@ -152,6 +152,10 @@ def item_tables_of(model: object) -> tuple[str, ...]:
     Such a table has any shared rows first, and then blocks of Q rows. A subclass must say so anew.
     """
     return tuple(getattr(model, "item_tables", ())) if "item_tables" in vars(type(model)) else ()
+
+
+def splits_batches(model: object) -> bool:
+    return bool(vars(type(model)).get("splits_batches"))
 
 
 def flaws_of(model: object) -> tuple[str, ...]:

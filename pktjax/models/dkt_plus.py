@@ -26,6 +26,7 @@ class DKTPlus(Published):
     reconstruction: float = 0.01
     waviness_l1: float = 0.003
     waviness_l2: float = 3.0
+    splits_batches = True
     training = Published.training | {"learning_rate": 4e-3}
     grid: ClassVar = {"learning_rate": (1e-3, 4e-3), "dropout": (0.2, 0.5)}
 

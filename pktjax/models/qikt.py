@@ -29,7 +29,6 @@ class QIKT(Published):
     hidden: int = 64
     auxiliary: float = 1.0
     needs = ("skills", "problems")
-    splits_batches = False  # each part would need its own gradient of the large tables
     training = Published.training | {"learning_rate": 2e-3, "dropout": 0.4}
     grid: ClassVar = {"learning_rate": (5e-4, 2e-3), "auxiliary": (1.0, 2.0)}
 

@@ -155,10 +155,11 @@ def _sum_and_gradient(
     return sum_blocks(add_block, zeros, _length(rows), count, block)
 
 
-sum_rows.defvjp(
-    _sum_and_gradient,
-    lambda _, __, gradient, d_sum: (jax.tree.map(lambda x: d_sum * x, gradient), None, None),
-)
+def _scaled(_function: RowFunction, _block: int, gradient: Any, d_sum: jax.Array) -> Any:
+    return jax.tree.map(lambda x: d_sum.astype(x.dtype) * x, gradient), None, None
+
+
+sum_rows.defvjp(_sum_and_gradient, _scaled)
 
 
 def sum_blocks(

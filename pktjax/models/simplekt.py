@@ -73,7 +73,7 @@ class SimpleKT(Layer):
     needs = ("problems",)
     loss_per = "answer"
     uses_dropout = True
-    splits_batches = True
+    splits_batches = True  # no loss or random draw ties a history to the rest of its batch
     training: ClassVar = {"learning_rate": 1e-3, "batch_size": 32, "average": 0.99, "patience": 6}
     grid: ClassVar = {"learning_rate": (3e-4, 1e-3), "dropout": (0.1, 0.3)}
 

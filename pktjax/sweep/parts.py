@@ -14,9 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from pktjax.compile_cache import make_room_for_a_program
 from pktjax.features.attempts import NONE
 from pktjax.features.batches import Dataset
 from pktjax.features.planning import capacities_of, rows_of
+from pktjax.models.contract import splits_batches
 from pktjax.models.products import products_in
 from pktjax.sweep.groups import ON_A_CPU, RUNS_ONCE, shapes_on, stack_members, start_group
 from pktjax.training import loop
@@ -33,7 +35,7 @@ def split_program(setup: Setup, data: Dataset, member: Member, cores: int) -> "S
     rows = rows_of(data, member.plan.training[0]).sum(axis=1)
     worthwhile = rows.sum() // max(np.count_nonzero(rows), 1) // _LEAST_ROWS_OF_A_PART
     parts = int(min(cores, worthwhile, member.plan.training.shape[-1] // 4))
-    if parts < 2 or rows.sum() < _LEAST_ROWS or not getattr(setup.model, "splits_batches", False):
+    if parts < 2 or rows.sum() < _LEAST_ROWS or not splits_batches(setup.model):
         return None
     params = start_group.eval_shape(setup, data, stack_members([member], 1)).params
     if are_huge(setup.model, params, data, setup.capacities[-1]):
@@ -55,6 +57,7 @@ class SplitProgram:
         start = start_group.trace(setup, *shared)
         training = shapes_on(jax.local_devices()[0], start.out_info)
         batch, validation = member.plan.training[0, 0], member.plan.validation
+        make_room_for_a_program()
         with ThreadPoolExecutor() as pool:
 
             def compiled(function: Any, *arguments: Any) -> Any:
@@ -92,6 +95,7 @@ class SplitProgram:
             for batch, parts in zip(batches, self._split(batches), strict=True):
                 gradients = on_each(parts, self._gradient, data, group, weights)
                 weights, sums = self._update(data, group, weights, sums, batch, gradients)
+                del gradients  # before the next ones are made
             training, batches = training._replace(latest=weights), group.plan.validation
             parts = np.full((self._parts, *batches.shape[1:]), NONE, np.int32)
             for index, part in enumerate(parts):

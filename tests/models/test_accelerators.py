@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import pktjax
-from pktjax.models import DKT, ECKT, SimpleKT, map_rows, read_rows
+from pktjax.models import DKT, ECKT, SimpleKT, attend, map_rows, read_rows
 from pktjax.models.products import products_in
 from pktjax.sweep import Workers
 from pktjax.sweep.memory import free_memory
@@ -81,6 +81,16 @@ def test_products_are_float32_unless_a_faster_mode_is_named(as_a_gpu, model):
     assert precisions() == {"HIGHEST"}
     with products_in("tf32"):
         assert "HIGH" in precisions()
+
+
+def test_the_gradient_of_attention_holds_no_array_that_grows_with_the_square(as_a_gpu):
+    def largest(rows):
+        attempts, x = pack(random_histories(0, [5]), rows=rows), jnp.ones((rows, 64))
+        program = jax.make_jaxpr(jax.grad(lambda x: attend(x, x, attempts, 1, 20).sum()))(x)
+        shapes = re.findall(r"f32\[([\d,]+)\]", str(program))
+        return max(np.prod([*map(int, x.split(","))]) for x in shapes)
+
+    assert largest(4800) <= 10.5 * largest(480)
 
 
 @pytest.mark.parametrize("precision", ["tf32", "bfloat16"])

@@ -111,6 +111,29 @@ def test_training_scores_every_attempt_once_and_weighs_losses_as_cross_entropy(w
     assert loss == pytest.approx(auxiliary + np.log(2) * WEIGHT.sum(), rel=1e-5)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-4), (jnp.bfloat16, 0.05)])
+def test_the_loss_in_one_pass_is_that_of_the_logits(dtype, tolerance):
+    def function(self, sequence, train):
+        table = self.param("table", nn.initializers.normal(1), (sequence.num_items,), dtype)
+        return table[sequence.item] * (1 + sequence.before(sequence.correct.astype(dtype)))
+
+    def from_logits(params, model, attempts, weight, dropout):
+        logits = model.apply(params, attempts, dropout)
+        return weight @ (nn.softplus(logits) - logits * attempts.correct)
+
+    model = model_of(function, 8)
+    arguments = model.init(KEY, ATTEMPTS), model, ATTEMPTS, WEIGHT, Dropout(KEY, 0.0)
+    found, expected = (
+        jax.tree.leaves(jax.jit(jax.value_and_grad(x), static_argnums=1)(*arguments))
+        for x in (batch_loss, from_logits)
+    )
+    assert found[1].dtype == dtype
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(
+            np.float32(ours), np.float32(plain), atol=tolerance * abs(plain).max().item()
+        )
+
+
 def test_dropout_differs_between_students_and_is_only_for_training():
     def function(self, sequence, train):
         return nn.Dropout(0.25, deterministic=not train)(jnp.ones(len(sequence.item)))
