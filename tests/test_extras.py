@@ -43,6 +43,7 @@ def imported_by(files):
 
 def test_the_declared_dependencies_are_the_imported_ones():
     package, required = ROOT / "pktjax", names(PROJECT["dependencies"])
+    required.remove("ml-dtypes")  # JAX's, and listed only to keep one release out
     files = set(package.rglob("*.py"))
     assert imported_by(files) == required.union(*(names(EXTRAS[extra]) for extra in USERS))
     for extra, pattern in USERS.items():

@@ -18,6 +18,7 @@ from pktjax.models.contract import Model, item_tables_of
 from pktjax.models.rows import on_cpu
 
 _ROWS, _HISTORIES, _BATCHES = 2**13, 2**9, 64
+_MOST_ROWS = 2**14  # an assignment of a course of 400 students has fewer
 _FEW_ITEMS = 16
 
 
@@ -91,4 +92,4 @@ class SpareItems:
 
 
 def _is_small(data: Dataset) -> bool:
-    return len(data.attempts.correct) <= _ROWS and data.attempts.paths is None
+    return len(data.attempts.correct) <= _MOST_ROWS and data.attempts.paths is None
