@@ -121,12 +121,12 @@ def rows_of(data: Dataset, histories: np.ndarray) -> np.ndarray:
     return np.where(histories == NONE, 0, data.attempts.lengths[histories])
 
 
-def batch_sizes(data: Dataset, fold: int, *plans: np.ndarray) -> np.ndarray:
+def batch_sizes(data: Dataset, fold: int, plan: np.ndarray) -> np.ndarray:
     """[batches, 3] A `Capacity` for each batch of these [..., B] histories."""
     attempts = data.of_fold(fold)
-    flat = (plan.reshape(-1, plan.shape[-1]) for plan in plans)
+    flat = plan.reshape(-1, plan.shape[-1])
     # In pieces, to bound the memory of the product below.
-    pieces = [piece for x in flat for piece in np.array_split(x, len(x) // 1024 + 1)]
+    pieces = np.array_split(flat, len(flat) // 1024 + 1)
     rows = np.concatenate([rows_of(data, x).sum(axis=1) for x in pieces])
     paths = np.zeros_like(rows)
     if attempts.paths is not None:

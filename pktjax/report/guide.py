@@ -14,11 +14,11 @@ _AUC = (
     "out wrong. Guessing scores 0.5 and a perfect model 1. The interval says how far the figure "
     "could move with other students like these."
 )
-# From the simplest to the most costly.
 _ERRORS = (
     "Log-loss, RMSE, Brier and calibration error say how far the probabilities were from what "
     "happened, so lower is better. Holm's correction allows for the number of pairs compared."
 )
+# From the simplest to the most costly.
 MODELS_IN_WORDS = {
     "item-mean": "How often each problem is solved. It ignores the student.",
     "irt": "Each problem's difficulty, and the student's ability.",

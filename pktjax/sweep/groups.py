@@ -114,5 +114,12 @@ def _over_members(function: Callable[..., Training], group: Member, *others: Any
     if len(group.fold) > 1:
         return jax.vmap(function)(group, *others)
     # The same result as a `vmap` over one member, and quicker to compile.
-    alone = function(*jax.tree.map(lambda x: x[0], (group, *others)))
-    return jax.tree.map(lambda x: x[None], alone)
+    return as_group(function(*only_member((group, *others))))
+
+
+def only_member(group: Any) -> Any:
+    return jax.tree.map(lambda x: x[0], group)
+
+
+def as_group(member: Any) -> Any:
+    return jax.tree.map(lambda x: x[None], member)

@@ -20,7 +20,15 @@ from pktjax.features.batches import Dataset
 from pktjax.features.planning import capacities_of, rows_of
 from pktjax.models.contract import splits_batches
 from pktjax.models.products import products_in
-from pktjax.sweep.groups import ON_A_CPU, RUNS_ONCE, shapes_on, stack_members, start_group
+from pktjax.sweep.groups import (
+    ON_A_CPU,
+    RUNS_ONCE,
+    as_group,
+    only_member,
+    shapes_on,
+    stack_members,
+    start_group,
+)
 from pktjax.training import loop
 from pktjax.training.loop import Member, Setup, Training
 from pktjax.training.passes import Gradient, Weights
@@ -120,18 +128,10 @@ class SplitProgram:
         return parts
 
 
-def _only(group: Any) -> Any:
-    return jax.tree.map(lambda x: x[0], group)
-
-
-def _as_group(member: Any) -> Any:
-    return jax.tree.map(lambda x: x[None], member)
-
-
 @partial(jax.jit, static_argnums=0)
 def _gradient(setup: Setup, data: Dataset, group: Member, weights: Weights, part: Any) -> Gradient:
     with products_in(setup.precision):
-        return loop.learner_of(setup, data, _only(group)).gradient(_only(weights), part)
+        return loop.learner_of(setup, data, only_member(group)).gradient(only_member(weights), part)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=3)
@@ -140,16 +140,20 @@ def _update(
 ) -> tuple[Weights, jax.Array]:
     with products_in(setup.precision):
         gradient = optax.tree.add(*parts)
-        weights = loop.learner_of(setup, data, _only(group)).update(_only(weights), batch, gradient)
-    return _as_group(weights), sums + jnp.stack(gradient[:2])
+        weights = loop.learner_of(setup, data, only_member(group)).update(
+            only_member(weights), batch, gradient
+        )
+    return as_group(weights), sums + jnp.stack(gradient[:2])
 
 
 @partial(jax.jit, static_argnums=0)
 def _validate(setup: Setup, data: Dataset, group: Member, training: Training, batches: Any) -> Any:
-    return loop.validate(setup, data, _only(group), _only(training), batches)
+    return loop.validate(setup, data, only_member(group), only_member(training), batches)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=2)
 def _end(setup: Setup, data: Dataset, training: Training, sums: Any, parts: Any) -> Training:
     validation = optax.tree.add(*parts)
-    return _as_group(loop.end_epoch(setup, data, _only(training), sums[0] / sums[1], validation))
+    return as_group(
+        loop.end_epoch(setup, data, only_member(training), sums[0] / sums[1], validation)
+    )

@@ -113,10 +113,8 @@ def run_epoch(setup: Setup, data: Dataset, member: Member, training: Training) -
 
 
 def learner_of(setup: Setup, data: Dataset, member: Member) -> Learner:
-    optimizer, dropout = (
-        _optimizer(setup, member),
-        Dropout(key_of(member.seed, member.fold), member.dropout),
-    )
+    optimizer = _optimizer(setup, member)
+    dropout = Dropout(key_of(member.seed, member.fold), member.dropout)
     return Learner(
         setup.model, setup.capacities, optimizer, dropout, member.average, data, member.fold
     )
