@@ -1,15 +1,16 @@
-"""Many sources to arrays of path ids."""
+"""The paths of many sources as arrays of ids, and those of one source for people to read."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pktjax.code.choosing import choose_paths
-from pktjax.code.forest import Forest
+from pktjax.code.forest import SyntaxForest
 from pktjax.code.languages import language_name
-from pktjax.code.limits import SourceError
-from pktjax.code.settings import DEFAULT_SETTINGS, PathSettings
+from pktjax.code.parsing import SourceError
+from pktjax.code.paths import DEFAULT_SETTINGS, PathSettings, choose_paths
 from pktjax.errors import InputError
 
 # Enough nodes to hide NumPy's cost per call, and few enough to stay in the cache.
@@ -54,7 +55,7 @@ def extract_paths(
         rows.setdefault((text, names[spelling]), len(rows))
         for text, spelling in zip(sources, languages, strict=True)
     ]
-    blocks = [_extract_block(forest) for forest in _forests(rows, source, settings)]
+    blocks = [_extract_block(forest, settings) for forest in _forests(rows, source, settings)]
     paths, parts, parsed, cut = zip(*blocks, strict=True)
 
     all_parts, merged = _distinct(np.concatenate(parts))
@@ -74,12 +75,12 @@ def extract_paths(
 
 def _forests(
     sources: Iterable[tuple[str, str]], rows: list[int], settings: PathSettings
-) -> Iterator[Forest]:
-    forest = Forest(settings)
+) -> Iterator[SyntaxForest]:
+    forest = SyntaxForest(settings.unparsable)
     for row, (text, language) in enumerate(sources):
         if len(forest.labels) >= _BLOCK_NODES:
             yield forest
-            forest = Forest(settings)
+            forest = SyntaxForest(settings.unparsable)
         try:
             forest.add(text, language)
         except SourceError as error:
@@ -88,10 +89,10 @@ def _forests(
     yield forest
 
 
-def _extract_block(forest: Forest) -> tuple[np.ndarray, ...]:
-    pairs, identities = choose_paths(forest)
+def _extract_block(forest: SyntaxForest, settings: PathSettings) -> tuple[np.ndarray, ...]:
+    pairs, identities = choose_paths(forest, settings)
     parts, rows = _distinct(identities)
-    real = np.arange(forest.settings.max_paths) < pairs.counts[:, None]
+    real = np.arange(settings.max_paths) < pairs.counts[:, None]
     paths = np.full(real.shape, -1, np.int32)
     paths[real] = rows
     return paths, parts, np.array(forest.parsed, bool), np.array(forest.cut, bool)
@@ -103,3 +104,43 @@ def _distinct(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct = np.empty((len(identities), 3), np.uint64)
     distinct[rows] = parts
     return distinct, rows
+
+
+class Path(NamedTuple):
+    """One path, for people to read."""
+
+    start: str  # token
+    up: tuple[str, ...]  # node types from above the start token to the top node, inclusive
+    down: tuple[str, ...]  # node types from below the top node to above the end token
+    end: str  # token
+    start_span: tuple[int, int]  # a slice of the source's UTF-8 bytes
+    end_span: tuple[int, int]
+
+    def __str__(self) -> str:
+        return " ↓ ".join([" ↑ ".join([self.start, *self.up]), *self.down, self.end])
+
+
+def describe_paths(
+    source: str, language: str, settings: PathSettings = DEFAULT_SETTINGS
+) -> list[Path]:
+    """The paths that `extract_paths` gives this source, in the same order."""
+    spans: list[tuple[int, int]] = []
+    forest = SyntaxForest(settings.unparsable, spans=spans)
+    forest.add(source, language_name(language))
+    pairs, _ = choose_paths(forest, settings)
+    labels = [label.decode(errors="replace") for label in forest.labels]
+
+    # The parser saw one byte where the source has CRLF.
+    crlf = re.finditer(b"\r\n", source.encode(errors="surrogatepass"))
+    shortened = [match.start() - earlier for earlier, match in enumerate(crlf)]
+    spans = [(a + bisect_left(shortened, a), b + bisect_left(shortened, b)) for a, b in spans]
+
+    paths = []
+    for start, end, up, down in zip(pairs.start, pairs.end, pairs.up, pairs.down, strict=True):
+        first, *climb = pairs.lineage[: up + 1, start]
+        *descent, last = pairs.lineage[down - 1 :: -1, end]
+        types = [tuple(labels[node] for node in nodes) for nodes in (climb, descent)]
+        paths.append(
+            Path(labels[first], types[0], types[1], labels[last], spans[first], spans[last])
+        )
+    return paths

@@ -6,10 +6,7 @@ from functools import cache
 
 from tree_sitter import Node
 
-from pktjax.code.languages import grammar
-from pktjax.code.limits import STRING
-from pktjax.code.parsing import parse, source_bytes
-from pktjax.code.settings import PathSettings
+from pktjax.code.parsing import STRING, grammar, parse, source_bytes
 
 _NOT_CODE = {"comment", "line_comment", "block_comment", "line_continuation"}
 _PUNCTUATION = {*"()[]{},;:.?\"'\\\n", "[[", "]]", "::", '"""'}
@@ -46,14 +43,14 @@ def _roles(language: str) -> dict[int, tuple[int, bytes]]:
 
 
 @dataclass
-class Forest:
+class SyntaxForest:
     """Nodes in pre-order. Inner nodes are labelled with their type, and leaves with a token.
 
     A name or a literal is a leaf under a node of its type (identifier, then `count`), as in
     Code-DKT's trees. A node with nothing left in it, such as `break;`, is a leaf itself.
     """
 
-    settings: PathSettings
+    unparsable: str  # as in `PathSettings`
     labels: list[bytes] = field(default_factory=list)  # per node
     parents: list[int] = field(default_factory=list)  # per node, -1 for a root
     spans: list[tuple[int, int]] | None = None  # per node, its bytes; filled only if a list
@@ -67,7 +64,7 @@ class Forest:
         self.roots.append(len(self.labels))
         self.parsed.append(tree.clean)
         self.cut.append(tree.cut)
-        if tree.clean or self.settings.unparsable == "recover":
+        if tree.clean or self.unparsable == "recover":
             self._walk(tree.root, text, _roles(language))
 
     def _walk(self, root: Node, text: bytes, roles: dict[int, tuple[int, bytes]]) -> None:

@@ -1,22 +1,11 @@
-"""The languages that can be parsed: their names and their grammars."""
+"""Which language code is in: by the name that a log gives, or else by parsing a sample."""
 
 import re
-from functools import cache
+from collections.abc import Sequence
 
-import tree_sitter_c
-import tree_sitter_cpp
-import tree_sitter_java
-import tree_sitter_python
-from tree_sitter import Language
-
+from pktjax.code.parsing import GRAMMARS, SourceError, parse, source_bytes
 from pktjax.errors import InputError
 
-GRAMMARS = {
-    "java": tree_sitter_java,
-    "python": tree_sitter_python,
-    "c": tree_sitter_c,
-    "cpp": tree_sitter_cpp,
-}
 _SPELLINGS = {
     **{name: name for name in GRAMMARS},
     **dict.fromkeys(["javac", "jdk", "openjdk"], "java"),
@@ -24,6 +13,7 @@ _SPELLINGS = {
     **dict.fromkeys(["gcc", "ansi c", "gnu c"], "c"),
     **dict.fromkeys(["c++", "cxx", "cc", "cplusplus", "g++", "gnu c++"], "cpp"),
 }
+_SAMPLE_SIZE = 60
 
 
 def language_name(spelling: str) -> str:
@@ -36,6 +26,25 @@ def language_name(spelling: str) -> str:
     return _SPELLINGS[without_version]
 
 
-@cache
-def grammar(language: str) -> Language:
-    return Language(GRAMMARS[language].language())
+def guess_language(sources: Sequence[str]) -> str:
+    """The language whose grammar parses most of an evenly spaced sample of `sources`."""
+    whole = [s for s in dict.fromkeys(sources) if s.strip()]
+    sample = [source_bytes(source) for source in whole[:: len(whole) // _SAMPLE_SIZE + 1]]
+    parsed = {language: sum(_parses(text, language) for text in sample) for language in GRAMMARS}
+    # The C++ grammar reads nearly all C, so it counts only where it reads clearly more.
+    parsed.pop("cpp" if parsed["cpp"] <= 1.1 * parsed["c"] else "c")
+    best, second, *_ = sorted(parsed, key=parsed.__getitem__, reverse=True)
+    if parsed[best] <= max(1.1 * parsed[second], len(sample) / 4):
+        counts = ", ".join(f"{count} as {language}" for language, count in parsed.items())
+        raise InputError(
+            f"cannot tell the language of the code (of {len(sample)} sampled sources, these "
+            f"parse: {counts}); name it with --language"
+        )
+    return best
+
+
+def _parses(text: bytes, language: str) -> bool:
+    try:
+        return parse(text, language, recoveries=0).clean
+    except SourceError:
+        return False  # `extract_paths` refuses it, and can say which it is

@@ -16,8 +16,7 @@ from pktjax.code import (
     extract_paths,
     guess_language,
 )
-from pktjax.code.languages import grammar
-from pktjax.code.parsing import parse
+from pktjax.code.parsing import grammar, parse
 from tests.code.test_paths import ALL, EXAMPLES, identities, rows_of
 
 MOMENT = 10  # seconds of CPU, for a slow machine; without the limits these take minutes or crash

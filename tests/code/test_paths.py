@@ -9,8 +9,7 @@ from tree_sitter import Parser
 
 import pktjax
 from pktjax.code import PathSettings, describe_paths, extract_paths
-from pktjax.code.languages import grammar
-from pktjax.code.parsing import parse
+from pktjax.code.parsing import grammar, parse
 from pktjax.errors import InputError
 
 EXAMPLES = {
