@@ -7,8 +7,8 @@ import pandas as pd
 
 from pktjax.reading.checking import check, merge_copies
 from pktjax.reading.cleaning import clean, clean_scaffolds, complete, has_skills
-from pktjax.reading.layouts import own
-from pktjax.reading.layouts.published import read_layout, splits_of
+from pktjax.reading.layouts import own, read_layout
+from pktjax.reading.layouts.published import splits_of
 from pktjax.reading.log import FINDINGS, Log
 from pktjax.reading.merging import SKILL_SEPARATOR
 from pktjax.reading.options import Options
@@ -71,10 +71,10 @@ def read_log(
         *(columns or {}, full_mark, order, trust_ties, day_first, encoding, language),
         *(rows_in_order, keep_ties, time_unit, repeats, right, no_outcome, skill_separator),
     )
-    table, name, layout, inputs = read_layout(source, test, options)
+    table, name, inputs = read_layout(source, test, options)
     rows_read = table.rows_read
     unanswered = clean(table, options)
-    if layout == own.NAME and columns:
+    if table.layout == own.NAME and columns:
         note_unmapped(table)
     scaffolds = clean_scaffolds(table, options)
     attempts, applied = check(table, options)
@@ -86,7 +86,7 @@ def read_log(
     return Log(
         attempts=attempts,
         name=name,
-        layout=layout,
+        layout=table.layout,
         simulated=table.simulated,
         rows_read=rows_read,
         set_aside=dict(table.aside),

@@ -103,6 +103,7 @@ class Table:
         cells: Indexed by `row`, which stays the same as rows are set aside.
         locate: Says where a row is in the file, such as "line 7".
         labels: The file's name for each column that was renamed.
+        layout: The name of the layout that read it.
         skill_tags: Whether the tutor tags problems with skills, so that an empty skill is no
             skill, where otherwise the problem would stand in.
         per_skill: Columns that, like `skill`, differ between the rows of one event.
@@ -122,6 +123,7 @@ class Table:
     locate: Callable[[int], str]
     notes: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
+    layout: str = ""
     aside: Counter[str] = field(default_factory=Counter)
     simulated: bool = False
     skill_tags: bool = False

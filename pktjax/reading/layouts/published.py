@@ -1,23 +1,19 @@
-"""Reads a source in its layout, and joins the files of a published split into one table."""
+"""Finds the files of a published split, and joins them into one table."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.reading.formats import find_tables
-from pktjax.reading.layouts import LAYOUTS, cpack, lines, progsnap2
+from pktjax.reading.layouts import lines
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.merging import join_by
 from pktjax.reading.numbers import without_zero_decimals
-from pktjax.reading.options import Options
-from pktjax.reading.source import Input, Source, named_columns, open_source
+from pktjax.reading.source import Source, named_columns
 from pktjax.reading.table import COLUMNS, Table, composed, constant, on_distinct, plain
 from pktjax.tables import as_cell
 
@@ -26,28 +22,7 @@ _PART = re.compile(
     r"(?P<stem>(?:.*?[/_. -])??)(?P<role>train_valid|train|val|valid|validation|dev|test)"
     r"(?P<twin>\d*|_quelevel)(?:\.\w+)+"
 )
-_SPLITS = re.compile(r"(?:.*/)?splits\.csv", re.IGNORECASE)
 _CHANCE_COPIES = 0.02  # share of long histories
-
-
-def read_layout(
-    data: Input, test: Input | None, options: Options
-) -> tuple[Table, str, str, tuple[dict[str, Any], ...]]:
-    """A log before its values are checked, its name, its layout's, and its fingerprints."""
-    known = {name for layout in LAYOUTS for name in layout.HEADER} | {*options.columns.values()}
-    with ExitStack() as stack:
-        source = stack.enter_context(open_source(data, options, known))
-        layout, table = _read(source)
-        if test is None:
-            return table, source.name, layout, source.inputs()
-        if table.splits is not None and table.splits.eq(TEST).any():
-            raise InputError(f"{source.name}: has test students of its own. Leave out --test.")
-        held_out = stack.enter_context(open_source(test, options, known))
-        if held_out.frame is not None:
-            held_out.name = "the test DataFrame"
-        name = f"{source.name} and {held_out.name}"
-        layout, table = _join_parts(name, [(layout, table)], _read(held_out))
-        return table, name, layout, source.inputs() + held_out.inputs()
 
 
 def splits_of(table: Table, attempts: pd.DataFrame) -> pd.DataFrame | None:
@@ -60,35 +35,7 @@ def splits_of(table: Table, attempts: pd.DataFrame) -> pd.DataFrame | None:
     return splits if splits["split"].eq(TEST).nunique() == 2 else None
 
 
-def _read(source: Source) -> tuple[str, Table]:
-    is_tree = cpack.recognises(source) or progsnap2.has_main_table(source)
-    tables = [] if is_tree else find_tables(source.tree)
-    if len(tables) == 2 and (listed := next(filter(_SPLITS.fullmatch, tables), None)):
-        tables.remove(listed)
-        layout, table = _read(source.part(tables[0]))
-        table.splits = _listed_splits(source, listed, table)
-        return layout, table
-    if parts := _find_parts(source.name, tables):
-        test = _read(source.part(parts[TEST]))
-        training = [_read(source.part(name)) for role, name in parts.items() if role != TEST]
-        layout, table = _join_parts(source.name, training, test)
-        if others := [name for name in tables if name not in parts.values()]:
-            table.notes.append(
-                f"The split is that of {', '.join(parts.values())}. "
-                f"The folder's other tables ({len(others)}, such as {others[0]}) are not read."
-            )
-        return layout, table
-    found = next(layout for layout in LAYOUTS if layout.recognises(source))
-    table = found.read(source)
-    if source.undecodable:
-        table.notes.append(
-            f"Bytes that are not {source.options.encoding or 'UTF-8'} text are replaced in "
-            f"{source.undecodable:,} of the code files. --encoding names another encoding."
-        )
-    return found.NAME, table
-
-
-def _find_parts(folder: str, tables: Sequence[str]) -> dict[str, str]:
+def find_parts(folder: str, tables: Sequence[str]) -> dict[str, str]:
     """The files of the split that a folder holds, by role; of twins, the first."""
     groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for name in tables:
@@ -114,7 +61,7 @@ def _find_parts(folder: str, tables: Sequence[str]) -> dict[str, str]:
     return dict(sorted(parts.items(), key=lambda part: (part[0] == TEST, part[0])))
 
 
-def _listed_splits(source: Source, name: str, table: Table) -> pd.Series:
+def listed_splits(source: Source, name: str, table: Table) -> pd.Series:
     """Each row's split by splits.csv, or "" if its student is not listed."""
     file = source.read_table(name, ["student", "split"])
     listed = named_columns(file, ["student", "split"], [])
@@ -138,23 +85,20 @@ def _comparable(students: pd.Series) -> pd.Series:
     return without_zero_decimals(composed(students)).map(as_cell).astype("str")
 
 
-def _join_parts(
-    name: str, training: Sequence[tuple[str, Table]], test: tuple[str, Table]
-) -> tuple[str, Table]:
-    layout, held_out = test
-    for other_layout, other in training:
-        _check_pair(other, held_out, {other_layout, layout})
-    tables = [table for _, table in (*training, test)]
+def join_parts(name: str, training: Sequence[Table], test: Table) -> Table:
+    for table in training:
+        _check_pair(table, test)
+    tables = [*training, test]
     splits = [
-        constant(TEST if table is held_out else TRAIN, pd.RangeIndex(table.rows_read))
-        if table is held_out or table.splits is None
+        constant(TEST if table is test else TRAIN, pd.RangeIndex(table.rows_read))
+        if table is test or table.splits is None
         else table.splits
         for table in tables
     ]
     starts = np.cumsum([0, *(table.rows_read for table in tables[:-1])])
     joined = _join(name, dict(zip(starts, tables, strict=True)))
     joined.splits = pd.concat(splits, ignore_index=True)
-    return layout, joined
+    return joined
 
 
 def _join(name: str, tables: Mapping[int, Table]) -> Table:
@@ -180,9 +124,9 @@ def _join(name: str, tables: Mapping[int, Table]) -> Table:
     )
 
 
-def _check_pair(training: Table, test: Table, layouts: set[str]) -> None:
+def _check_pair(training: Table, test: Table) -> None:
     both = f"{training.name} and {test.name}"
-    if len(layouts) > 1:
+    if len(layouts := {training.layout, test.layout}) > 1:
         raise InputError(f"{both}: are in different layouts ({', '.join(sorted(layouts))}).")
     if odd := ({*training.cells} ^ {*test.cells}) & {*COLUMNS} - {"event_id"}:
         raise InputError(f"{both}: only one has {min(odd)!r}. Both need the same columns.")
@@ -200,7 +144,7 @@ def _check_pair(training: Table, test: Table, layouts: set[str]) -> None:
             "would be scored on students that it was trained on. If they are different people "
             "who were numbered afresh, rename those of one file."
         )
-    if layouts == {lines.THREE.NAME}:
+    if test.layout == lines.THREE.NAME:
         seen, tested = map(_telling_histories, (training, test))
         if (copies := tested.isin(seen)).mean() > _CHANCE_COPIES:
             raise InputError(
