@@ -11,6 +11,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.reading.cleaning import complete
+from pktjax.reading.log import FINDINGS
 from pktjax.reading.merging import merge_rows
 from pktjax.reading.options import Options
 from pktjax.reading.ordering import arrange, clocks_of, level_incomparable_orders, rank_in_time
@@ -41,7 +42,7 @@ def check(table: Table, options: Options) -> tuple[pd.DataFrame, Options]:
     attempts = arrange(attempts, applied)
     findings, notes = describe_order(attempts, options, is_vouched=applied.rows_in_order)
     if "little-history" in findings and not (options.keep_ties or table.is_settled):
-        clocks = " and ".join(repr(table.labels.get(name, name)) for name in clocks_of(attempts))
+        clocks = " and ".join(repr(table.label(name)) for name in clocks_of(attempts))
         raise InputError(
             f"{table.name}, by {clocks}: {findings['little-history']} If each student's rows are "
             "oldest first, give --rows-in-order. If the attempts really tie, give --keep-ties. If "
@@ -77,7 +78,7 @@ def describe_order(
                     f"{separated:,} attempts after another with the same time."
                 )
         elif options.rows_in_order:
-            findings["rows-in-order"] = "The rows are taken to be oldest first, on the user's word."
+            findings["rows-in-order"] = FINDINGS["rows-in-order"]
         else:
             findings["no-time"] = (
                 "There is no time or order column, so file order is used. "
@@ -111,7 +112,7 @@ def _drop_stopped_clock(table: Table, options: Options) -> None:
     is_a_filler = time.timestamp() <= 0 and not options.time_unit
     if is_a_filler or ("order" not in cells and 1 < cells["student"].nunique() < len(cells)):
         del cells["time"]
-        label = table.labels.get("time", "time")
+        label = table.label("time")
         table.notes += [f"{label!r} never changes, so it is no time."] * (not table.rows_in_order)
 
 

@@ -67,7 +67,7 @@ def _with_one_spelling(table: Table, column: str, names: pd.Series) -> pd.Series
     if (twice := twice[twice.ne(decimals[twice.index])]).empty:
         return names
     table.notes.append(
-        f"In {table.labels.get(column, column)!r}, {names[twice.index[0]]!r} and "
+        f"In {table.label(column)!r}, {names[twice.index[0]]!r} and "
         f"{twice.iloc[0]!r} are read as one name, as is any other number written both ways."
     )
     return names.mask(names.index.isin(twice.index), twice)

@@ -45,13 +45,17 @@ def is_among(text: pd.Series, words: Sequence[str]) -> pd.Series:
     return on_distinct(text, lambda text: spelled(text).isin(wanted))
 
 
+def as_floats(text: pd.Series) -> pd.Series:
+    """Text that is known to be numbers, with either decimal mark and no thousands separator."""
+    return text.str.replace(",", ".").astype("float64[pyarrow]").astype("float64")
+
+
 def numbers_in(values: pd.Series) -> pd.Series:
     """A glance at any column, which refuses nothing: its plain numbers, and NaN for the rest."""
 
     def read(text: pd.Series) -> pd.Series:
-        text = text.str.strip().str.replace(",", ".")
-        numbers = text.where(text.str.fullmatch(r"-?[0-9]+(?:[.][0-9]*)?"))
-        return numbers.astype("float64[pyarrow]").astype("float64")
+        text = text.str.strip()
+        return as_floats(text.where(text.str.fullmatch(r"-?[0-9]+(?:[.,][0-9]*)?")))
 
     return (
         values.astype("float64")
@@ -72,8 +76,7 @@ def _spelling(decimal: str, thousands: str) -> str:
 
 def _read_as(text: pd.Series, decimal: str, thousands: str) -> pd.Series:
     valid = text.where(text.str.fullmatch(_spelling(decimal, thousands)))
-    digits = valid.str.replace(f"[^0-9eE+{decimal}-]", "", regex=True).str.replace(",", ".")
-    return digits.astype("float64[pyarrow]").astype("float64")
+    return as_floats(valid.str.replace(f"[^0-9eE+{decimal}-]", "", regex=True))
 
 
 def parse_numbers(

@@ -171,7 +171,7 @@ def _settle_outcomes(
     contradicts = (correct.eq(1) & score.eq(0)) | (correct.eq(0) & score.eq(1))
     if table.is_settled or not contradicts.any():
         return correct.fillna(by_score)
-    labels = {column: table.labels.get(column, column) for column in ("correct", "score")}
+    labels = {column: table.label(column) for column in ("correct", "score")}
     chosen = [column for column in labels if column in options.columns]
     if len(chosen) != 1 and not table.published:
         flags = " or ".join(column_option(*pair) for pair in labels.items())

@@ -48,10 +48,11 @@ def originals(table: pd.DataFrame, *, expected: bool = False) -> np.ndarray:
     rules = [partial(_multiples, expected=expected), _students_twice]
     if clocks_of(table):
         rules.insert(0, partial(_at_one_time, expected=expected))
+    in_a_row = partial(_in_a_row, same=["problem"] if has_problems else ["problem", "skill"])
     if "time" in table:
-        rules.append(partial(_at_once, table["time"], "problem" if has_problems else "skill"))
+        rules.append(partial(in_a_row, times=table["time"]))
     if has_problems:
-        rules += [partial(_once_per_skill, expected=expected), _stutters, _in_a_row]
+        rules += [partial(_once_per_skill, expected=expected), _stutters, in_a_row]
     else:
         rules += [_twins, _stutters, _echoes]
     source = np.arange(len(rows))
@@ -88,16 +89,14 @@ def _once_per_skill(rows: pd.DataFrame, expected: bool) -> np.ndarray:
     return _if_they_agree(rows, first, expected)
 
 
-def _in_a_row(rows: pd.DataFrame) -> np.ndarray:
-    """As for skills that no mapped column names: adjacent rows for one problem have one answer."""
-    goes_on = ~changes(*_columns(rows, "student", "problem"))
-    return _if_they_agree(rows, np.arange(len(rows)) - goes_on, False)
+def _in_a_row(rows: pd.DataFrame, same: list[str], times: pd.Series | None = None) -> np.ndarray:
+    """As for skills that no mapped column names: adjacent rows for one problem have one answer.
 
-
-def _at_once(times: pd.Series, asked: str, rows: pd.DataFrame) -> np.ndarray:
-    """As `_in_a_row`, for rows too close in time to be retries, in a log that has retries too."""
-    is_soon = (times.take(rows.index.to_numpy()).diff() <= _TOO_SOON).to_numpy()
-    goes_on = is_soon & ~changes(*_columns(rows, "student", "problem", asked))
+    With `times`, only rows too close in time to be retries count, for a log that has retries too.
+    """
+    goes_on = ~changes(*_columns(rows, "student", *same))
+    if times is not None:
+        goes_on &= (times.take(rows.index.to_numpy()).diff() <= _TOO_SOON).to_numpy()
     return _if_they_agree(rows, np.arange(len(rows)) - goes_on, False)
 
 

@@ -48,7 +48,7 @@ class Source:
     def text_file(self) -> Content | None:
         """The content, if the source is one file of text."""
         if len(self._tables) == 1 and is_text(self._tables[0]):
-            return self._unpack(self._tables[0])
+            return self.content(self._tables[0])
         return None
 
     @cached_property
@@ -77,7 +77,7 @@ class Source:
                 f"(C-Pack-IPAs) and {len(tables)} tables"
                 + (f" ({', '.join(tables[:5])}). {_JOIN}" if tables else ".")
             )
-        content = self.text_file or self._unpack(tables[0])
+        content = self.text_file or self.content(tables[0])
         return parse_table(content, self.known_columns, self.options.encoding, Dialect())
 
     def part(self, file: str) -> "Source":
@@ -96,15 +96,15 @@ class Source:
         return table
 
     def read_table(self, name: str, known_columns: Collection[str]) -> Table:
-        return parse_table(self._unpack(name), known_columns, self.options.encoding, Dialect())
+        return parse_table(self.content(name), known_columns, self.options.encoding, Dialect())
+
+    def content(self, name: str) -> Content:
+        assert self.files
+        return unpack(self.files.path(name), self.files.read_table(name), self.files.room(name))
 
     @cached_property
     def _tables(self) -> list[str]:
         return [self.file] if self.file else find_tables(self.tree)
-
-    def _unpack(self, name: str) -> Content:
-        assert self.files
-        return unpack(self.files.path(name), self.files.read_table(name), self.files.room(name))
 
     def find(self, paths: Iterable[str]) -> str | None:
         """The first of these files or folders that exists, in any letter case."""

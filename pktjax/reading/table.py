@@ -162,6 +162,10 @@ class Table:
                 return str(labels[0])
         return None
 
+    def label(self, column: str) -> str:
+        """The file's name for a column, for messages."""
+        return self.labels.get(column, column)
+
     def text(self, *names: str) -> pd.Series:
         """A column as trimmed strings; all "" if the table lacks it."""
         label = self.find(*names)
@@ -171,7 +175,7 @@ class Table:
 
     def missing(self, what: str, advice: str = "") -> InputError:
         """The error for a column that the table lacks."""
-        found = ", ".join(shorten(self.labels.get(str(c), c)) for c in self.cells.columns[:30])
+        found = ", ".join(shorten(self.label(c)) for c in self.cells.columns[:30])
         return InputError(f"{self.name}: no {what} column among {found}. {advice}".strip())
 
     def require(self, *names: str, advice: str = "") -> None:
@@ -221,7 +225,7 @@ class Table:
         row, count = rows.index[int(rows.argmax())], int(rows.sum())
         value = as_text(self.cells.loc[[row], column]).iloc[0]
         error = FaultyRows(
-            f"{self.name}, {self.locate(row)}, column {self.labels.get(column, column)!r}: "
+            f"{self.name}, {self.locate(row)}, column {self.label(column)!r}: "
             f"{shorten(value) if value.strip() else 'an empty cell'} {cause}"
             + (f" ({count:,} rows are affected.)" if count > 1 else "")
         )

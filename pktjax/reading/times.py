@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
-from pktjax.reading.numbers import parse_numbers, value_text
+from pktjax.reading.numbers import as_floats, parse_numbers, value_text
 from pktjax.reading.options import Options
 from pktjax.reading.table import TIME_ZONE, FaultyRows, Table, column_option
 from pktjax.reading.unmapped import columns_of_times
@@ -139,7 +139,7 @@ def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
             count < _SMALL,
             "time",
             f"is too small for a date, and may be a duration. {_OR_A_COUNT} If it only numbers "
-            f"the attempts, give {column_option('order', table.labels.get('time', 'time'))}.",
+            f"the attempts, give {column_option('order', table.label('time'))}.",
         )
     # Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
     steps = pd.Series(np.searchsorted([1e11, 1e14, 1e17], count.abs()), index=count.index)
@@ -173,10 +173,7 @@ def _from_text(
     spelled = pc.replace_substring_regex(spelled, r"[\s\p{Zs}]+", " ")
     parts = pa.table({"": pc.extract_regex(spelled, _PARTS)}).flatten().to_pandas()
     parts = parts.rename(columns=lambda name: name[1:]).set_axis(text.index).fillna("")
-    hour, minute, second = (
-        ("0" + parts[name].str.replace(",", ".")).astype("float64[pyarrow]").astype("float64")
-        for name in ("hour", "minute", "second")
-    )
+    hour, minute, second = (as_floats("0" + parts[name]) for name in ("hour", "minute", "second"))
     half = parts["half"].str.lower()
     table.refuse((hour > 23) | (minute > 59) | (second >= 61), "time", _UNREADABLE)
     hour = hour.mask(half.eq("a") & hour.eq(12), 0).mask(half.eq("p") & (hour < 12), hour + 12)

@@ -126,7 +126,7 @@ def _read_ids(table: Table, was_decoded: bool) -> None:
     def tidy(ids: pd.Series) -> pd.Series:
         ids = ids.str.strip()
         if was_decoded and ids.str.contains(r"\\x[89a-f][0-9a-f]").any():
-            escaped.append(table.labels.get(str(ids.name), str(ids.name)))
+            escaped.append(table.label(str(ids.name)))
         return without_zero_decimals(ids)
 
     def tidy_skills(skills: pd.Series) -> pd.Series:

@@ -55,9 +55,8 @@ def read(source: Source) -> Table:
 def _load(source: Source, file: str) -> Any:
     from scipy import sparse
 
-    assert source.files
-    name, data = source.files.path(file), source.files.read_table(file)
-    open_zip(name, "Q-matrix", io.BytesIO(data), source.files.room(file)).close()
+    name, data, room = source.content(file)
+    open_zip(name, "Q-matrix", io.BytesIO(data), room).close()
     # SciPy reads no pickle, and raises whatever a damaged array leads to.
     with refusing(name, "is not a sparse Q-matrix of 0 and 1", Exception):
         stored = sparse.load_npz(io.BytesIO(data))
