@@ -26,8 +26,8 @@ from .estimators.saving import save_model as save_model
 from .estimators.tabular import Tabular as Tabular
 from .evaluation.comparing import compare as compare
 from .evaluation.comparing import demo as demo
+from .evaluation.cross_validation import cross_validate as cross_validate
 from .evaluation.evaluating import evaluate as evaluate
-from .evaluation.scoring import cross_validate as cross_validate
 from .evaluation.step_study import steps as steps
 from .evaluation.trainers import trainer as trainer
 from .features.building import FeatureSettings as FeatureSettings

@@ -59,7 +59,6 @@ def _steps(job: Job, folds_and_epochs: Iterable[tuple[int, int]]) -> int:
 def run_pktjax(jobs: list[Job], options: argparse.Namespace) -> dict[str, Any]:
     import jax
 
-    from pktjax.estimators.runs import side_by_side
     from pktjax.estimators.tuning import tune
     from pktjax.sweep import Workers
 
@@ -67,7 +66,7 @@ def run_pktjax(jobs: list[Job], options: argparse.Namespace) -> dict[str, Any]:
         start, trace = time.perf_counter(), jax.profiler.trace(folder) if folder else nullcontext()
         with trace, Workers(width=options.width, precision=options.precision) as workers:
             calls = [partial(tune, Task(*x[:2], [SEED], workers, ""), x[2]) for x in jobs]
-            every = side_by_side(calls, workers)
+            every = workers.side_by_side(calls)
         seconds = time.perf_counter() - start
     device = jax.local_devices()[0]
     trainings = (x.trainings[["fold", "epochs"]].to_numpy().tolist() for x in every)

@@ -10,7 +10,6 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
-from pktjax.estimators.bkt.estimator import doubts_about, warm_started
 from pktjax.estimators.grid import grid_from
 from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
@@ -149,8 +148,10 @@ def fit(
         for name in sorted(table[runs.GROUP].unique())
     }
     if start is not None:
-        chosen = {name: warm_started(x, start.predictors, name) for name, x in chosen.items()}
-        known = {x for name in start.predictors for x in start.known(name)["skill"]}
+        first, *others = start.predictors.values()  # an only fit starts every assignment
+        earlier = start.predictors.get if others else lambda _: first
+        chosen = {name: x.started_from(earlier(name)) for name, x in chosen.items()}
+        known = {x for name in start.predictors for x in start.known(name).get("skill", ())}
         if not any(known.intersection(skills_in(x)) for x in table["skill"].unique()):
             raise InputError(f"{log.name}: has none of the skills of the model given to --start.")
     settings = (features or FeatureSettings()).over(compared.get("features", {}))
@@ -162,7 +163,7 @@ def fit(
         progress.expect(len(chosen))
         one = partial(_fit_one, estimator.stops_early and epochs is None, seeds, workers, notes)
         jobs = [partial(one, parts[x], chosen[x], runs.label_of(x, variant.name)) for x in chosen]
-        fits, trainings = zip(*runs.side_by_side(jobs, workers), strict=True)
+        fits, trainings = zip(*workers.side_by_side(jobs), strict=True)
     run = runs.record(
         log,
         (flaw for x in chosen.values() for flaw in x.flaws),
@@ -174,7 +175,7 @@ def fit(
         settings={
             "model": variant.name,
             "pool": pool,
-            "skills": None if skills is None else np.ravel(skills).tolist(),
+            "skills": runs.names_in(skills),
             "epochs": epochs,
             "start": start and start.name,
             "precision": precision,
@@ -254,7 +255,7 @@ def _fit_one(
         raise InputError(f"{label}: training diverged{when}. Lower the learning rate.")
     fitted = tuned.fitted[0]
     parameters = fitted.tables().get("parameters", pd.DataFrame())
-    notes.say(*(f"{label}: {doubt}" for doubt in doubts_about(parameters)))
+    notes.say(*(f"{label}: {doubt}" for doubt in estimator.doubts_about(parameters)))
     known = fitted.known()
     seen = known.get("item") or known.get(data.settings.index or "") or ()
     if stops_early and (

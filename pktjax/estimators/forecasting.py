@@ -57,7 +57,7 @@ def forecast(
             f"{fitted.name} reads {needed[0]!r} of the attempt that it predicts. Add the rows to "
             "forecast to the log, with that column and no outcome, and use `predict`."
         )
-    notes = runs.Notes(progress or Progress())
+    notes = runs.Notes(progress)
     log, table = open_for(fitted, data, None, allow_unseen, reading, notes)
     table = runs.answered(table)
     questions = _questions(fitted, table, problems, assignments)
@@ -102,7 +102,7 @@ def _questions(
     pairs = [(name, problem) for name, own in lists.items() for problem in own]
     every = pd.DataFrame(pairs, columns=["assignment", "problem"])
     for column, given in (("assignment", assignments), ("problem", problems)):
-        if given is not None and (wanted := [*map(str, np.ravel(given))]):
+        if wanted := runs.names_in(given):
             if missing := {*wanted} - {*every[column]}:
                 raise InputError(
                     f"The model has no {column} {min(missing)!r} to forecast. It has "

@@ -148,6 +148,14 @@ class Estimator:
     def check(self, log: Log) -> None:
         """Refuses, before any work, a log that it cannot be fitted to."""
 
+    def started_from(self, earlier: Fitted | None) -> Self:
+        """For `fit(start=...)`. None stands for an assignment that the earlier model lacks."""
+        raise InputError(f"{self.name} cannot go on from an earlier fit. --start is for BKT.")
+
+    def doubts_about(self, parameters: pd.DataFrame) -> Iterator[str]:
+        """What a run should say of the "parameters" in the `Fitted.tables` of its fits."""
+        yield from ()
+
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> Fitted:
         """The inverse of `Fitted.state`."""
         raise NotImplementedError

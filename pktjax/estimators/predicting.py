@@ -81,7 +81,7 @@ def predict(
         raise InputError(f"The memory must be above 0, not {memory}.")
     if context is not None:
         fitted = fitted._replace(features=dataclasses.replace(fitted.features, context=context))
-    notes = runs.Notes(progress or Progress())
+    notes = runs.Notes(progress)
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
     answered = table["correct"].notna().to_numpy()
     built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
@@ -90,7 +90,7 @@ def predict(
 
     parts: list[pd.DataFrame] = []
     for name, rows in built.table.groupby(runs.GROUP).indices.items():
-        predictor, own = fitted.predictors[str(name)], built._replace(table=built.table.iloc[rows])
+        predictor, own = fitted.predictors[str(name)], built.take(rows)
         parts += _predict_unanswered(predictor, own, answered[rows])
         if len((own := own.where(answered[rows])).table):
             trained = trained_on(fitted, str(name), log, own.table)

@@ -1,11 +1,10 @@
-"""What `compare`, `fit` and `predict` share: their input, seeds, threads and their record."""
+"""What `compare`, `fit` and `predict` share: their input, their seeds and their record."""
 
 import dataclasses
 import platform
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,7 @@ from pktjax.features.planning import Fold
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of
 from pktjax.reading.merging import SKILL_SEPARATOR, skills_in
-from pktjax.sweep import Workers
 from pktjax.sweep.workers import hardware
-
-Result = TypeVar("Result")
 
 HELD_OUT_SHARE = 0.2
 POOLED = "all"
@@ -44,14 +40,14 @@ class Seeds:
 class Notes(list[str]):
     """Keeps what a run should tell its user, and shows each sentence as it comes."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
         super().__init__()
-        self._progress = progress
+        self.progress = progress or Progress()
 
     def say(self, *texts: str) -> None:
         for text in texts:
             self.append(text)
-            self._progress.note(text)
+            self.progress.note(text)
 
 
 def open_log(data: Data, notes: Notes, change: Callable[[Log], Log] = lambda log: log) -> Log:
@@ -70,7 +66,7 @@ def select(
         table = table.take(
             np.lexsort([table["moment"].to_numpy(), pd.factorize(table["student"])[0]])
         )
-    if assignments is not None and (wanted := [*map(str, np.ravel(assignments))]):
+    if wanted := names_in(assignments):
         found = sorted(table["assignment"].unique())
         if missing := [name for name in wanted if name not in found]:
             raise InputError(
@@ -78,6 +74,11 @@ def select(
             )
         table = table[table["assignment"].isin(wanted)]
     return table.assign(**{GROUP: POOLED if pool else table["assignment"]})
+
+
+def names_in(given: str | Sequence[str] | None) -> list[str] | None:
+    """An option that takes one name or several, as a list."""
+    return None if given is None else [*map(name_of, np.ravel(given).tolist())]
 
 
 def label_of(assignment: object, model: str) -> str:
@@ -88,9 +89,9 @@ def with_skills(
     log: Log, table: pd.DataFrame, skills: str | Sequence[str] | None, needs_all: bool = True
 ) -> pd.DataFrame:
     """The attempts that have any of the named skills, with those skills alone."""
-    if skills is None:
+    if (names := names_in(skills)) is None:
         return table
-    wanted = {name_of(x) for x in np.ravel(skills).tolist()}
+    wanted = set(names)
     cells = {x: skills_in(x) for x in table["skill"].unique()}
     found = {x for own in cells.values() for x in own}
     if not wanted:
@@ -107,25 +108,6 @@ def with_skills(
 
 def answered(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["correct"].notna()].astype({"correct": np.int8})
-
-
-def side_by_side(
-    jobs: Sequence[Callable[[], Result]], workers: Workers, programs_each: int = 1
-) -> list[Result]:
-    """Runs jobs that each wait on sweeps, so that cores stay busy. One failure stops them all."""
-    workers.cores = max(1, workers.cores // max(1, len(jobs)))
-    enough = max(4, workers.threads)
-    pool = ThreadPoolExecutor(min(enough, max(1, workers.most_programs // programs_each)))
-    try:
-        futures = [pool.submit(job) for job in jobs]
-        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-            future.result()
-    except BaseException as error:
-        workers.stop()
-        pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
-        raise
-    pool.shutdown()
-    return [future.result() for future in futures]
 
 
 def record(

@@ -5,42 +5,35 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import schedule_of, settings_of
 from pktjax.estimators.grid import AnyGrid, Grid, load_grid
-from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
-from pktjax.evaluation.scoring import Contest
+from pktjax.evaluation.contests import Rules, run_contests
 from pktjax.evaluation.splits import (
     Forecast,
     GivenSplits,
     Protocol,
     ProtocolName,
-    Split,
-    TooSmall,
     papers_seeds,
 )
 from pktjax.evaluation.statistics import FIGURES, POOLED_FROM, Statistics, statistics_of
 from pktjax.evaluation.verdict import listed
-from pktjax.features.building import FeatureSettings, build_features, has_code
+from pktjax.features.building import FeatureSettings, has_code
 from pktjax.features.knowledge import Vectors
 from pktjax.flaws import WINDOW, Switches
 from pktjax.models.products import Precision
-from pktjax.probing.vetting import LEAKS, vet
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of, read_log
-from pktjax.reading.log import TEST
 from pktjax.simulation import simulate_course
-from pktjax.sweep import workers_on
 from pktjax.tables import HEADLINE, MARKS, briefly, joined, keyed, marked
 
 
@@ -154,7 +147,7 @@ def compare(
         ['item-mean', 'pfa']
         >>> pktjax.save_comparison(comparison, "results")
     """
-    grid, progress = load_grid(grid), progress or Progress()
+    grid, notes = load_grid(grid), runs.Notes(progress)
     features, seeds = features or FeatureSettings(), seeds or papers_seeds(grid)
     if test is not None:
         if isinstance(data, Log) or splits is not None or protocol != "holdout":
@@ -165,97 +158,60 @@ def compare(
     if models is None:
         data = log_of(data)
         models = ["best-lr", "dkt", *["code-dkt"] * has_code(data.attempts)]
-    variants, notes = _variants(models, grid), runs.Notes(progress)
-    asked = Switches.named(flaws, window)
+    variants, asked = _variants(models, grid), Switches.named(flaws, window)
     switches = asked.reaching([variant.estimator for variant in variants], grid)
     switches.check(validation_only, features.context)
     notes.say(*asked.idle(switches))
     given = None if splits is None else GivenSplits(splits)
     plan = Protocol(protocol, seeds, given, split_at, validation_only, validates=not grid.runs)
     log = runs.open_log(data, notes, switches.log)
-    if splits is None and log.splits is not None and protocol == "holdout":
-        plan = dataclasses.replace(plan, given=GivenSplits(log.splits))
-        tested = log.splits["split"].eq(TEST).sum()
-        notes.say(f"The data's own split is used, with {tested:,} test students.")
-    for variant in variants:
-        variant.estimator.check(log)
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     if (forecast_after, forecast_assignment) != (None, None):
         forecast = Forecast(forecast_after, forecast_assignment)
         forecast.check(table, pool)
         plan = dataclasses.replace(plan, forecast=forecast)
-    read, (table, split_of) = table["student"].nunique(), _split_each(log, table, plan, notes)
-    needs = {need for variant in variants for need in variant.estimator.inputs}
-    built = build_features(log, table, needs, features, vectors)._replace(memory=memory)
-    notes.say(*built.notes)
-    trains = np.zeros(len(table), bool)
-    for name, rows in table.groupby(runs.GROUP).indices.items():
-        trains[rows] = split_of[str(name)].folds[0].train
-    vetted = partial(vet, log, built, trains, notes.say, audit=audit, allow_leaks=allow_leaks)
-    found = {variant.name: vetted(variant.name, grid.candidates(variant)) for variant in variants}
+    rules = Rules(plan, grid, switches, features, vectors, audit, allow_leaks)
+    machine = {"memory": memory, "precision": precision, "resume": resume}
+    held = run_contests(log, table, variants, rules, notes, cluster, **machine)
 
-    run_seeds = [(seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
-    with workers_on(
-        cluster, memory=memory, precision=precision, resume=resume, progress=progress
-    ) as workers:
-        contests = {}
-        for name, split in split_of.items():
-            own = built.where(built.table[runs.GROUP] == name)
-            for variant in variants:
-                label, inputs = runs.label_of(name, variant.name), variant.estimator.inputs
-                task = Task(own.only(inputs), split.folds, run_seeds, workers, label)
-                contests[name, variant.name] = Contest(task, variant, grid, plan, switches)
-        progress.expect(sum(contest.count_jobs() for contest in contests.values()))
-        programs = max(len({x.model for x in each.candidates}) for each in contests.values())
-        results = runs.side_by_side(
-            [partial(x.run, notes) for x in contests.values()], workers, programs
-        )
-
-    parts, used_flaws = [], set[str]()
-    settings: dict[str, dict[str, dict[str, Any]]] = {variant.name: {} for variant in variants}
+    parts, settings = [], {variant.name: dict[str, dict[str, Any]]() for variant in variants}
     encoding = {
         "reading": dataclasses.asdict(log.options),
         "features": dataclasses.asdict(features),
-    } | ({} if skills is None else {"skills": np.ravel(skills).tolist()})
-    for ((name, model), contest), (winner, tables) in zip(contests.items(), results, strict=True):
-        used_flaws.update(own_flaws := [*log.flaws, *contest.flaws, *found[model]])
+    } | ({} if skills is None else {"skills": runs.names_in(skills)})
+    for (name, model), (winner, own_flaws, tables) in held.scores.items():
         if pool and table["assignment"].nunique() > 1 and forecast_assignment is None:
-            tables[1] = tables[1].rename(columns={"assignment": POOLED_FROM})
-        named = (keyed(x, assignment=name, model=model) for x in tables)
-        parts.append([marked(x, log.simulated, own_flaws, log.findings) for x in named])
-        # What won with a switch on is not handed to `fit`, so no saved model comes of it.
-        if winner and not contest.switches.on and LEAKS not in found[model]:
+            tables["predictions"] = tables["predictions"].rename(
+                columns={"assignment": POOLED_FROM}
+            )
+        named = (keyed(x, assignment=name, model=model) for x in tables.values())
+        marks = log.simulated, [*log.flaws, *own_flaws], log.findings
+        parts.append([marked(x, *marks) for x in named])
+        if winner:
             settings[model][name] = settings_of(winner) | encoding
     metrics, predictions, trainings, curves, parameters = map(joined, zip(*parts, strict=True))
-    run = runs.record(
-        log,
-        used_flaws,
-        notes,
-        workers.device,
-        inputs=[*built.inputs, *(given.inputs if given else ())],
+    run = held.record(
         command="compare",
-        students={"read": read, "scored": predictions["student"].nunique()},
+        students={"read": table["student"].nunique(), "scored": predictions["student"].nunique()},
         seeds=dataclasses.asdict(seeds),
         settings={
             "models": [variant.name for variant in variants],
-            "assignments": list(split_of),
-            "skills": None if skills is None else np.ravel(skills).tolist(),
+            "assignments": list(held.splits),
+            "skills": runs.names_in(skills),
             "pool": pool,
             "protocol": protocol,
             "split_at": None if split_at is None else str(split_at),
             "forecast": plan.forecast and dataclasses.asdict(plan.forecast),
             "grid": dataclasses.asdict(grid),
-            "schedules": {
-                model: schedule_of(x.candidates[0]) for (_, model), x in contests.items()
-            },
+            "schedules": {x.name: schedule_of(grid.candidates(x)[0]) for x in variants},
             "validation_only": validation_only,
             "precision": precision,
             "window": switches.window if switches.has_window else None,
-            "features": dataclasses.asdict(built.settings),
+            "features": dataclasses.asdict(held.features),
             "bootstrap": {"replicates": REPLICATES, "seed": SEED},
         },
     )
-    students = pd.concat({name: x.students for name, x in split_of.items()}, names=["assignment"])
+    students = pd.concat({k: x.students for k, x in held.splits.items()}, names=["assignment"])
     if validation_only:
         predictions["scored_on"] = "validation"
     split_table = marked(students.reset_index(), log.simulated, ())
@@ -277,25 +233,6 @@ def demo(*, students: int = 100, progress: Progress | None = None) -> Comparison
     with tempfile.TemporaryDirectory(prefix="simulated-course-") as folder:
         course = simulate_course(folder, students=students, assignments=1)
         return compare(course, models, protocol="all-students", progress=progress)
-
-
-def _split_each(
-    log: Log, table: pd.DataFrame, protocol: Protocol, notes: runs.Notes
-) -> tuple[pd.DataFrame, dict[str, Split]]:
-    """The rows that any fold reads, and the split of each assignment that can have one."""
-    split_of, is_read, reason = {}, np.zeros(len(table), bool), ""
-    for name, rows in sorted(table.groupby(runs.GROUP).indices.items()):
-        try:
-            students, folds = protocol.split(log, str(name), table.iloc[rows])
-        except TooSmall as error:
-            reason = f"Assignment {name!r} is left out, with its {len(rows):,} attempts: {error}."
-            notes.say(reason)
-            continue
-        is_read[rows] = own = ~(folds[0].test & protocol.validation_only)
-        split_of[str(name)] = Split(students, [fold.where(own) for fold in folds])
-    if not split_of:
-        raise InputError(f"{log.name}: has no assignment that can be split. {reason}")
-    return table[is_read], split_of
 
 
 def _with_figures(metrics: pd.DataFrame, statistics: Statistics, is_empty: bool) -> pd.DataFrame:

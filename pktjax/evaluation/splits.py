@@ -14,7 +14,14 @@ import pandas as pd
 
 from pktjax.errors import InputError, check_seed, refusing
 from pktjax.estimators.grid import Grid
-from pktjax.estimators.runs import Seeds, hold_out, students_in_file_order, with_validation
+from pktjax.estimators.runs import (
+    GROUP,
+    Notes,
+    Seeds,
+    hold_out,
+    students_in_file_order,
+    with_validation,
+)
 from pktjax.features.building import Features
 from pktjax.features.planning import Fold
 from pktjax.features.segments import strictly_earlier
@@ -36,7 +43,7 @@ class Split(NamedTuple):
     folds: list[Fold]
 
 
-class TooSmall(InputError):
+class _TooSmall(InputError):
     """An assignment that cannot be split. The others may be."""
 
 
@@ -124,9 +131,34 @@ class Protocol:
         """Whether one fold's validation students are another's test students."""
         return self.name == "all-students"
 
+    def split_each(
+        self, log: Log, table: pd.DataFrame, notes: Notes
+    ) -> tuple[pd.DataFrame, dict[str, Split]]:
+        """The rows that any fold reads, and the split of each `GROUP` that can have one."""
+        if self.name == "holdout" and not self.given and log.splits is not None:
+            tested = log.splits["split"].eq(TEST).sum()
+            notes.say(f"The data's own split is used, with {tested:,} test students.")
+            own = dataclasses.replace(self, given=GivenSplits(log.splits))
+            return own.split_each(log, table, notes)
+        splits, is_read, reason = {}, np.zeros(len(table), bool), ""
+        for name, rows in sorted(table.groupby(GROUP).indices.items()):
+            try:
+                students, folds = self.split(log, str(name), table.iloc[rows])
+            except _TooSmall as error:
+                reason = (
+                    f"Assignment {name!r} is left out, with its {len(rows):,} attempts: {error}."
+                )
+                notes.say(reason)
+                continue
+            is_read[rows] = read = ~(folds[0].test & self.validation_only)
+            splits[str(name)] = Split(students, [fold.where(read) for fold in folds])
+        if not splits:
+            raise InputError(f"{log.name}: has no assignment that can be split. {reason}")
+        return table[is_read], splits
+
     def split(self, log: Log, assignment: str, table: pd.DataFrame) -> Split:
         if (count := table["student"].nunique()) < FEWEST_STUDENTS and not self.given:
-            raise TooSmall(
+            raise _TooSmall(
                 f"it has too few students ({count}), where {FEWEST_STUDENTS} students are needed"
             )
         if self.name == "time":
@@ -156,7 +188,7 @@ class Protocol:
     def _by_time(self, table: pd.DataFrame, before: np.ndarray) -> Split:
         if before.all() or table["student"][before].nunique() < 2:
             side = "no attempt is at or after" if before.all() else "under two students are before"
-            raise TooSmall(f"{side} --split-at {self.split_at}")
+            raise _TooSmall(f"{side} --split-at {self.split_at}")
         fold = with_validation(table, before, self.seeds.split)
         students = _labelled(students_in_file_order(table), TEST)
         for label, rows in ((TRAIN, fold.train), ("validation", fold.validation)):

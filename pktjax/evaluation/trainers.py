@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
+from numbers import Integral
 from typing import Any
 
 import jax
@@ -34,7 +34,7 @@ class Trainer:
         """Trains to the end. Every argument may be traced, so `jax.vmap` makes this a sweep.
 
         Args:
-            fold: From 0 to 4. Its students validate.
+            fold: From 0, usually to 4. Its students validate.
             seed: Draws the weights and the dropout. The order of batches stays the same.
             numbers: `learning_rate`, `dropout`, and those that the network was given for its
                 optimizer and its `average`.
@@ -49,14 +49,16 @@ class Trainer:
                 f"Network(model, {min(unknown)}=...). Widths and the like need a trainer each."
             )
         values = {name: jnp.float32(x) for name, x in (own | numbers).items()}
-        plans = (x for (_, each), x in self.prepared.plans.items() if each == usual_seed)
+        plans = [*self.prepared.plans.values()]
+        if isinstance(fold, Integral) and fold not in range(len(plans)):
+            raise InputError(f"The folds are numbered from 0 to {len(plans) - 1}, not {fold}.")
         member = member._replace(
             numbers={name: values.pop(name) for name in own},
             fold=jnp.int32(fold),
             seed=member.seed if seed is None else jnp.uint32(seed),
             plan=jax.tree.map(lambda *x: jnp.stack(x)[fold], *plans),
         )
-        return partial(_train, self.setup, self.prepared.data)(member._replace(**values))
+        return _train(self.setup, self.prepared.data, member._replace(**values))
 
 
 def trainer(
@@ -70,8 +72,9 @@ def trainer(
 ) -> Trainer:
     """Makes a network's whole training on a log a pure function, for `jax.vmap` to sweep.
 
-    It encodes the five folds of `compare(..., pool=True)`, and reads no test student. A training
-    depends on its seed and fold, never on its place in a sweep.
+    It encodes the folds of `compare(..., pool=True)`, which are the data's own if it came with a
+    split, and reads no test student. A training depends on its seed and fold, never on its place
+    in a sweep.
 
     Example:
         >>> train = pktjax.trainer("log.csv", "dkt+max_epochs=5")
@@ -81,14 +84,16 @@ def trainer(
     """
     name, network, _ = variant_of(model)
     if not isinstance(network, Network):
-        raise InputError(f"{name} is not trained by gradient descent. `compare` can tune it.")
+        raise InputError(
+            f"{name} is not a plain network, so has no trainer. `compare` can tune it."
+        )
     log, seeds = log_of(data), seeds or runs.Seeds()
-    table = runs.select(log, assignments, pool=True)
-    folds = Protocol("holdout", seeds).split(log, runs.POOLED, table).folds
-    read = ~folds[0].test
-    built = build_features(log, table[read], network.inputs, features or FeatureSettings(), vectors)
+    table, splits = Protocol("holdout", seeds, validation_only=True).split_each(
+        log, runs.select(log, assignments, pool=True), runs.Notes()
+    )
+    built = build_features(log, table, network.inputs, features or FeatureSettings(), vectors)
     batch_size, epochs, *stopping = map(network.hyperparameters().__getitem__, SCHEDULE)
-    folds = [fold.where(read) for fold in folds]
+    folds = splits[runs.POOLED].folds
     prepared = prepare(built, folds, seeds=[seeds.weights], batch_size=batch_size, epochs=epochs)
     optimizer = network.trial(0, seeds.weights).optimizer
     setup = Setup(network.model, prepared.capacities, Stopping(*stopping), optimizer=optimizer)

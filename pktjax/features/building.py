@@ -104,8 +104,8 @@ class Features(NamedTuple):
     def where(self, keep: "pd.Series[bool] | np.ndarray") -> "Features":
         return self._replace(table=self.table[np.asarray(keep)])
 
-    def of_students(self, students: Collection[str]) -> "Features":
-        return self.where(self.table["student"].isin(students))
+    def take(self, places: np.ndarray) -> "Features":
+        return self._replace(table=self.table.iloc[places])
 
     def item_names(self) -> pd.Series:
         """A row for each item of each attempt, indexed by the attempt's place in `table`."""

@@ -26,11 +26,10 @@ def vet(
     data: Features,
     trains: np.ndarray,
     say: Callable[[str], None],
-    name: str,
-    candidates: Sequence[Estimator],
-    *,
     audit: bool,
     allow_leaks: bool,
+    name: str,
+    candidates: Sequence[Estimator],
 ) -> list[str]:
     """The marks that the model's results must carry. Only the rows where `trains` are read.
 

@@ -117,6 +117,26 @@ class Workers:
         running = {self.submit(call, 0): place for place, call in enumerate(calls)}
         return ((running.pop(future), future.result()) for future in as_completed(running))
 
+    def side_by_side(self, jobs: Sequence[Callable[[], Result]], programs: int = 1) -> list[Result]:
+        """Runs jobs that each wait on sweeps of so many programs, so that the cores stay busy.
+
+        The jobs share the cores while they run. One failure stops them all.
+        """
+        cores, self.cores = self.cores, max(1, self.cores // max(1, len(jobs)))
+        at_once = min(max(4, self.threads), max(1, self.most_programs // programs))
+        pool = ThreadPoolExecutor(at_once)
+        try:
+            futures = [pool.submit(job) for job in jobs]
+            for future in as_completed(futures):
+                future.result()
+        except BaseException as error:
+            self.stop()
+            pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+            raise
+        pool.shutdown()
+        self.cores = cores
+        return [future.result() for future in futures]
+
     def submit(self, job: Callable[[], Result], memory: int) -> Future[Result]:
         """Runs `job` once a thread and `memory` bytes are free."""
         return self.submit_to_device(lambda _: job(), memory)

@@ -97,3 +97,12 @@ def test_the_user_can_insist_and_the_results_say_so(run, tmp_path, option, flaw)
     for name in ("metrics", "predictions"):
         table = pd.read_csv(f"out/{name}.csv").fillna({"flaws": ""})
         assert list(table.groupby("model", sort=False)["flaws"].first()) == ["", flaw]
+
+
+def test_cross_validate_audits_as_compare_does():
+    assert "flaws" not in pktjax.cross_validate(TABLE, Counting()).metrics
+    with pytest.raises(pktjax.InputError, match=r"Counting\+reads=own leaks"):
+        pktjax.cross_validate(TABLE, Counting("own"))
+    for option, flaw in (({"allow_leaks": True}, "leaks"), ({"audit": False}, "unaudited")):
+        result = pktjax.cross_validate(TABLE, Counting("own"), **option)
+        assert set(result.metrics["flaws"]) == set(result.predictions["flaws"]) == {flaw}

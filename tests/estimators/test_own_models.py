@@ -134,6 +134,21 @@ def test_a_vmap_of_a_trainer_equals_compare():
     assert not np.allclose(ours.loss[1], ours.loss[2])
     with pytest.raises(pktjax.InputError, match="'weight_decay' is not traced"):
         train(weight_decay=0.1)
+    with pytest.raises(pktjax.InputError, match="numbered from 0 to 4, not 5"):
+        train(fold=5)
+
+
+def test_a_trainer_leaves_the_test_students_of_the_datas_own_split_unread():
+    students = sorted(TABLE["student"].unique())
+    is_tested = TABLE["student"].isin(students[:12])
+
+    def read(flipped):
+        table = TABLE.assign(correct=TABLE["correct"] ^ flipped).drop(columns="score")
+        log = pktjax.read_log(table[~is_tested], test=table[is_tested])
+        return pktjax.trainer(log, BIAS).prepared.data.attempts.correct.tolist()
+
+    assert len(read(False)) == (~is_tested).sum()
+    assert read(False) == read(is_tested) != read(~is_tested)
 
 
 def test_history_features_find_ability_and_nothing_in_coin_flips():

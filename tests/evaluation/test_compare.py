@@ -13,7 +13,7 @@ import pktjax
 from pktjax.estimators.grid import load_grid
 from pktjax.estimators.interface import SCHEDULE
 from pktjax.estimators.registry import variant_of
-from pktjax.evaluation import comparing
+from pktjax.evaluation import contests
 from pktjax.evaluation.splits import GivenSplits, Protocol
 from pktjax.sweep import workers_on
 from tests.examples import course
@@ -156,7 +156,7 @@ def test_validation_leaves_out_problems_that_the_fold_did_not_train_on(compariso
 def test_training_all_folds_at_once_as_on_an_accelerator_gives_the_same(monkeypatch):
     results = []
     for width in (1, 64):
-        monkeypatch.setattr(comparing, "workers_on", partial(workers_on, width=width))
+        monkeypatch.setattr(contests, "workers_on", partial(workers_on, width=width))
         results.append(pktjax.compare(TABLE, [DKT], grid=GRID))
     for name in ("metrics", "predictions", "trainings"):
         pd.testing.assert_frame_equal(*(getattr(x, name) for x in results), atol=1e-3)

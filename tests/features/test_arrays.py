@@ -19,6 +19,10 @@ STUDENTS = [f"s{i}" for i in range(24)]
 FOLDS = [(STUDENTS[:12], STUDENTS[12:20]), (STUDENTS[6:20], STUDENTS[:6])]
 
 
+def of_students(features, students):
+    return features.where(features.table["student"].isin(students))
+
+
 def features_of(table, **options):
     log = pktjax.read_log(table)
     return build_features(log, log.attempts, ["paths"], pktjax.FeatureSettings(**options))
@@ -73,7 +77,7 @@ def test_a_vocabulary_holds_what_two_training_students_wrote():
 
 
 def test_path_ids_stand_for_the_paths_that_were_extracted():
-    features = features_of(course()).of_students(STUDENTS[:20])
+    features = of_students(features_of(course()), STUDENTS[:20])
     ready = prepare(features, folds_of(features.table, *FOLDS), seeds=[0], epochs=1)
     written = features.code.paths[features.table[CODE_ROW]]
     for fold, vocabulary in enumerate(ready.vocabularies):
@@ -92,7 +96,7 @@ def test_every_epoch_holds_each_training_student_once_in_batches_that_fit(contex
     ready = prepare(
         features, folds_of(features.table, *FOLDS), seeds=[0, 1], batch_size=5, epochs=4
     )
-    laid = lay_out(features.of_students(STUDENTS[:20]).table, context)
+    laid = lay_out(of_students(features, STUDENTS[:20]).table, context)
     owner = np.repeat(laid.students, laid.per_student)
     for (fold, _), plan in ready.plans.items():
         attempts = ready.data.of_fold(fold)

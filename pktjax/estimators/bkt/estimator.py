@@ -1,7 +1,7 @@
 """BKT as an estimator: all the folds of one setting are one batch."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +57,27 @@ class BKTEstimator(Estimator):
     def fit(self, data: Features, fold: Fold, seed: int) -> "FittedBKT":
         return FittedBKT(*fit_folds(data.table, self.settings, [fold.train], start=self.start))
 
+    def started_from(self, earlier: Fitted | None) -> Self:
+        if not isinstance(earlier, FittedBKT | None):
+            raise InputError("--start is for BKT, and takes a fitted BKT.")
+        return dataclasses.replace(self, start=earlier and earlier.fit)
+
+    def doubts_about(self, parameters: pd.DataFrame) -> Iterator[str]:
+        at_bound = parameters["at_bound"].ne("")
+        if "resubmissions" in parameters:
+            at_bound &= parameters["resubmissions"].isna()  # those limits are meant to bind
+            yield (
+                "students resubmit until they pass, so BKT has its limits for resubmissions. "
+                "bkt+forget=0 has the usual ones."
+            )
+        counts = {
+            "did not converge": (~parameters["converged"]).sum(),
+            "have a parameter at a bound": at_bound.sum(),
+            "are not identified": (~parameters["identified"]).sum(),
+        }
+        if found := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
+            yield f"of {len(parameters):,} fits of a skill, {found}. The parameters say which."
+
     def batches_of(self, jobs: Sequence[Job]) -> list[Sequence[Job]]:
         settings = dict.fromkeys(job.estimator for job in jobs)
         return [[job for job in jobs if job.estimator == x] for x in settings]
@@ -105,32 +126,3 @@ class FittedBKT(Fitted):
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> MasteryTracker:
         return MasteryTracker(self.fit)
-
-
-def warm_started(estimator: Estimator, fits: Mapping[str, Fitted], assignment: str) -> Estimator:
-    """`estimator`, starting from that assignment's earlier fit, or from the only one."""
-    first = next(iter(fits.values()))
-    if not (isinstance(estimator, BKTEstimator) and isinstance(first, FittedBKT)):
-        raise InputError("--start is for BKT, and takes a fitted BKT.")
-    earlier = first if len(fits) == 1 else fits.get(assignment)
-    return dataclasses.replace(estimator, start=getattr(earlier, "fit", None))
-
-
-def doubts_about(parameters: pd.DataFrame) -> Iterator[str]:
-    """Sentences about the rows of `SkillModel.skills` that are flagged, if any is."""
-    if "identified" not in parameters:
-        return
-    at_bound = parameters["at_bound"].ne("")
-    if "resubmissions" in parameters:
-        at_bound &= parameters["resubmissions"].isna()  # those limits are meant to bind
-        yield (
-            "students resubmit until they pass, so BKT has its limits for resubmissions. "
-            "bkt+forget=0 has the usual ones."
-        )
-    counts = {
-        "did not converge": (~parameters["converged"]).sum(),
-        "have a parameter at a bound": at_bound.sum(),
-        "are not identified": (~parameters["identified"]).sum(),
-    }
-    if found := ", ".join(f"{count:,} {what}" for what, count in counts.items() if count):
-        yield f"of {len(parameters):,} fits of a skill, {found}. The parameters say which."

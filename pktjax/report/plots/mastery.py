@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pktjax.errors import InputError
 from pktjax.estimators.predicting import Predictions
+from pktjax.estimators.runs import names_in
 from pktjax.estimators.training_log import read_alike
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
@@ -24,7 +25,7 @@ from pktjax.tables import marked
 
 if TYPE_CHECKING:
     from pktjax.evaluation.comparing import Comparison
-    from pktjax.evaluation.scoring import CrossValidation
+    from pktjax.evaluation.cross_validation import CrossValidation
 
 Predicted: TypeAlias = "Predictions | Comparison | CrossValidation | pd.DataFrame"
 
@@ -111,7 +112,7 @@ def plot_mastery(
         >>> pktjax.plot_mastery(predictions, "new.csv", student).savefig("mastery.png")
     """
     table = mastery_table(predictions, data, student)
-    if skills is not None and (wanted := [*map(str, np.ravel(skills))]):
+    if wanted := names_in(skills):
         if missing := set(wanted) - set(table["skill"]):
             raise InputError(f"The student has no predicted attempt on {min(missing)!r}.")
         table = table[table["skill"].isin(wanted)]
