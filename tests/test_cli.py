@@ -125,7 +125,7 @@ def test_fixed_runs_with_flaws_say_so(run, tmp_path):
         ("student,problem,correct\ns,p,1", "--column student", ["NAME=YOURS"]),
         ("student,problem,correct\ns,p,1", "--grid huge", ["huge", "'quick', 'paper'"]),
         ("student,problem,correct\ns,p,1", "--flaw typo", ["'typo'", "left-padding"]),
-        ("student,problem,correct\ns,p,1", "--context 0", ["at least 1"]),
+        ("student,problem,correct\ns,p,1", "--context 0", ["a whole number from 1"]),
         ("student,problem,correct\ns,p,1", "--weight-seed -1", ["weights seed"]),
         ("student,problem,correct\ns,p,1", "--out log.csv", ["no writable folder"]),
     ],

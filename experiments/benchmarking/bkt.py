@@ -38,7 +38,7 @@ def beside_pybkt(bench: Bench) -> Iterator[Row]:
 
 def long_form(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each skill of each answer, under pyBKT's column names."""
-    answers = answers_of(table, pd.factorize(table["student"])[0])
+    answers = answers_of(table)
     columns = answers.student, answers.skill, answers.position, answers.correct.astype(int)
     return pd.DataFrame(
         dict(zip(("user_id", "skill_name", "order_id", "correct"), columns, strict=True))

@@ -8,10 +8,11 @@ import numpy as np
 
 from pktjax.auditing.loading import set_up
 from pktjax.auditing.severity import severity_of
+from pktjax.errors import check_from_zero
 from pktjax.probing.attempt_pool import LONGEST
 from pktjax.probing.calling import Caller, Function
 from pktjax.probing.checks import CHECKS, Case, skipped
-from pktjax.probing.judges import check_tolerance, judge_for
+from pktjax.probing.judges import judge_for
 from pktjax.probing.rounds import run_rounds
 from pktjax.probing.verdict import Audit, leak_from
 from pktjax.reading import Data
@@ -51,7 +52,7 @@ def audit(
         (False, True)
     """
     skip = skipped(skip, CHECKS)
-    check_tolerance(tolerance)
+    check_from_zero("The tolerance", tolerance, below=1)
     model, pool, table, rng = set_up(model, data, longest, seed)
     result = run_rounds(
         model, table, pool, rng, skip=skip, tolerance=tolerance, train_mode=train_mode

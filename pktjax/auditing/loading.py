@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.auditing.pykt import from_pykt
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_whole
 from pktjax.probing.attempt_pool import LONGEST, AttemptPool, invent, random_from, sample
 from pktjax.probing.calling import Function, running_users_code
 from pktjax.probing.rounds import Auditable
@@ -33,8 +33,7 @@ def as_function(model: Any, data: Data | None = None, *, seed: int = 0) -> Funct
 
 
 def set_up(model: Any, data: Data | None, longest: int, seed: int) -> Setting:
-    if longest < 4:
-        raise InputError(f"The longest history needs at least 4 attempts, not {longest}.")
+    check_whole("The length of the longest history", longest, 4)
     rng, function = random_from(seed), plain_function(model)
     if function is not None:
         pool = invent(rng) if data is None else sample(data, rng)

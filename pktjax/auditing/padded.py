@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_choice, check_whole
 from pktjax.features.segments import first_of_run
 from pktjax.probing.attempt_pool import AttemptPool
 from pktjax.probing.calling import as_array, seeded
@@ -52,10 +52,8 @@ def from_padded(
         side: Where the padding goes.
         per: Whose ids the last axis of [B, T - 1, ids] has.
     """
-    if side not in ("right", "left"):
-        raise InputError(f"The padding's side is 'right' or 'left', not {side!r}.")
-    if per not in ("problem", "skill"):
-        raise InputError(f"Probabilities are per 'problem' or per 'skill', not {per!r}.")
+    check_choice("The padding's `side`", side, ("right", "left"))
+    check_choice("`per`", per, ("problem", "skill"))
     if module is None and hasattr(model, "named_parameters"):
         module = model
     modules = [] if module is None else module if isinstance(module, list | tuple) else [module]
@@ -72,8 +70,8 @@ class PaddedModel(Auditable):
     per: str = "problem"
 
     def __post_init__(self) -> None:
-        if self.length is not None and not (isinstance(self.length, int) and self.length > 1):
-            raise InputError(f"The length must be a whole number from 2, not {self.length!r}.")
+        if self.length is not None:
+            check_whole("The length", self.length, 2)
         if self.modules:
             from pktjax.auditing import pytorch
 

@@ -3,14 +3,13 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
-from numbers import Integral, Real
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from pktjax.bkt.inference import BKTParams
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_from_zero, check_whole
 
 Limit = bool | float | str | tuple[float, float]
 
@@ -72,13 +71,9 @@ class BKT:
                 value = ":".join(map(str, value))
             object.__setattr__(self, name, value.item() if isinstance(value, np.generic) else value)
         for name in ("pseudo_counts", "shrinkage", "tolerance"):
-            if not (
-                isinstance(value := getattr(self, name), Real) and 0 <= float(value) < math.inf
-            ):
-                raise InputError(f"BKT's {name} must be a number from 0, not {value!r}.")
-        for name, most in (("starts", 1000), ("max_iterations", 10**9)):
-            if not (isinstance(value := getattr(self, name), Integral) and 1 <= int(value) <= most):
-                raise InputError(f"BKT's {name} must be whole, from 1 to {most:,}, not {value!r}.")
+            check_from_zero(f"BKT's {name}", getattr(self, name))
+        check_whole("BKT's starts", self.starts, most=1000)
+        check_whole("BKT's max_iterations", self.max_iterations, most=10**9)
         for skill in (None, *self.limits_by_skill):
             self.bounds(skill)
 
@@ -94,6 +89,11 @@ class BKT:
             raise InputError(
                 f"BKT's by_skill is like {{'loops': {{'slip': 0.1}}}}, not {self.by_skill}."
             ) from None
+
+    def bounds_by_skill(self, skills: Iterable[str]) -> np.ndarray:
+        """[skills, 2, 5] `bounds` for each of any skills."""
+        usual, own = self.bounds(), self.limits_by_skill
+        return np.array([self.bounds(x) if x in own else usual for x in skills])
 
     def bounds(self, skill: str | None = None) -> tuple[BKTParams, BKTParams]:
         """The lowest and the highest value of each parameter: as a rule, or for `by_skill`'s."""

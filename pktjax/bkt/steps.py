@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from pktjax.bkt.inference import BKTParams, chance_correct, log_likelihood_ratio, transition
+from pktjax.errors import check_choice
 from pktjax.features.attempts import Array
 
 Condition = Literal["terminal", "sequential", "length_normalized"]
@@ -30,8 +31,7 @@ def step_evidence(
             log-likelihood ratios, and "length_normalized" their mean.
         count_failure: The step conditions take the failure as well.
     """
-    if condition not in CONDITIONS:
-        raise ValueError(f"condition is one of {CONDITIONS}, not {condition!r}")
+    check_choice("The condition", condition, CONDITIONS)
     success, failure = (log_likelihood_ratio(params, answer) for answer in (True, False))
     right, wrong = (jnp.asarray(x, failure.dtype) for x in (right, wrong))
     steps = right + wrong

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
 from pktjax.estimators.grid import grid_from
 from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
@@ -122,8 +122,8 @@ def fit(
     variant, seeds, progress = variant_of(model), seeds or Seeds(), progress or Progress()
     if forget and not variant.estimator.hyperparameters().get("forget"):
         variant = variant._replace(name=f"{variant.name}+forget").fixing(forget=True)
-    if epochs is not None and epochs < 1:
-        raise InputError(f"The number of epochs must be at least 1, not {epochs}.")
+    if epochs is not None:
+        check_whole("The number of epochs", epochs)
     notes, estimator = runs.Notes(progress), variant.estimator
     given = {"learning_rate": learning_rate, "dropout": dropout, "batch_size": batch_size}
     given = {name: x for name, x in (given | {"max_epochs": epochs}).items() if x is not None}

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self, get_args, get_origi
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_choice, check_whole
 from pktjax.estimators.attempt import Attempt
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.planning import Fold
@@ -234,19 +234,16 @@ def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
             "use. Rename it. (A model gets the grid's dropout rate as an argument of `apply`.)"
         )
     for name, value in values.items():
-        annotation, kind = fields[name][1].type, type(current[name])
+        annotation, kind, what = fields[name][1].type, type(current[name]), f"The setting {name!r}"
         if get_origin(annotation) is Literal:
-            valid, wanted = value in get_args(annotation), f"one of {get_args(annotation)}"
+            check_choice(what, value, get_args(annotation))
         elif get_args(annotation):
             continue  # takes several types, which the model checks
         elif kind is int:
-            least = min(1, current[name])
-            valid, wanted = type(value) is int and value >= least, f"a whole number from {least}"
-        else:
-            valid = type(value) is kind or (kind, type(value)) == (float, int)
+            check_whole(what, value, min(1, current[name]))
+        elif type(value) is not kind and (kind, type(value)) != (float, int):
             wanted = {bool: "true or false", float: "a number"}.get(kind, "text")
-        if not valid:
-            raise InputError(f"The setting {name!r} must be {wanted}, not {value!r}.")
+            raise InputError(f"{what} must be {wanted}, not {value!r}.")
     return contract.replace_hyperparameters(model, values)
 
 

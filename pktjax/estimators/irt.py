@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, log_expit, softmax
 
-from pktjax.errors import InputError
+from pktjax.errors import check_positive
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.interface import Chance, Estimator, Fitted, State, check_sizes
-from pktjax.estimators.regression import check_penalty, logistic_weights
+from pktjax.estimators.regression import logistic_weights
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.earlier import Earlier
 from pktjax.features.planning import Fold
@@ -42,9 +42,8 @@ class IRT(Estimator):
     grid = {"penalty": (0.3, 1.0, 3.0), "spread": (0.5, 1.0)}  # noqa: RUF012
 
     def __post_init__(self) -> None:
-        check_penalty(self.penalty)
-        if not 0 < self.spread < math.inf:
-            raise InputError(f"The spread must be a number above 0, not {self.spread}.")
+        check_positive("The penalty", self.penalty)
+        check_positive("The spread", self.spread)
 
     def fit(self, data: Features, fold: Fold, seed: int) -> "FittedIRT":
         table = data.table[fold.train]

@@ -1,13 +1,12 @@
 """`mastery`: the class as it stands, by a fitted BKT."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError, check_seed
+from pktjax.errors import InputError, check_seed, check_whole
 from pktjax.estimators import runs
 from pktjax.estimators.bkt.bootstrap import draw_parameters, is_training_log
 from pktjax.estimators.bkt.estimator import FittedBKT
@@ -19,7 +18,7 @@ from pktjax.reading import Data
 from pktjax.reading.merging import skills_in
 from pktjax.tables import briefly, joined, marked_as
 
-_REPLICATES = range(39, 2001)  # fewer have no 2.5% in a tail
+_REPLICATES = 39, 2000  # fewer have no 2.5% in a tail
 
 
 class Mastery(NamedTuple):
@@ -69,8 +68,7 @@ def mastery(
             f"{fitted.name} has no mastery of skills. Use `pktjax forecast` for each student's "
             "probability on each problem, or fit --model bkt."
         )
-    if not isinstance(replicates, Integral) or replicates not in _REPLICATES:
-        raise InputError(f"--replicates must be from 39 to 2,000, not {replicates}.")
+    check_whole("--replicates", replicates, *_REPLICATES)
     check_seed(seed)
     notes, rng = runs.Notes(progress := progress or Progress()), np.random.default_rng(seed)
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)

@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import optax
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_from_zero, check_positive, check_whole
 from pktjax.estimators.interface import (
     SCHEDULE,
     Estimator,
@@ -32,11 +32,11 @@ from pktjax.training.optimizer import AnyOptimizer, numbers_of, split_numbers
 LEARNING_RATE = 2e-3
 _USUAL = {"dropout": 0.2, "average": 0.0, "batch_size": 16, "max_epochs": 100}
 _USUAL |= Stopping()._asdict()
-_COUNT = (lambda x: x >= 1 and isinstance(x, Integral), "a whole number from 1")
-_SHARE = (lambda x: 0 <= x < 1, "a number from 0 to below 1")
-_RULES = {"learning_rate": (lambda x: 0 < x < math.inf, "a number above 0")}
-_RULES |= dict.fromkeys(["dropout", "average", "least_gain"], _SHARE)
-_RULES |= dict.fromkeys(["batch_size", "max_epochs", "patience", "runs"], _COUNT)
+_CHECKS: dict[str, Callable[[str, Any], None]] = {
+    "learning_rate": check_positive,
+    **dict.fromkeys(["dropout", "average", "least_gain"], partial(check_from_zero, below=1)),
+    **dict.fromkeys(["batch_size", "max_epochs", "patience", "runs"], check_whole),
+}
 _MEMBERS_FOR_FREE = 20  # on an accelerator, these cost less than a second compilation
 
 
@@ -193,9 +193,10 @@ class Network(Estimator):
 
 
 def check_number(name: str, value: Any) -> None:
-    allows, wanted = _RULES.get(name, (math.isfinite, "a number"))
-    if not (isinstance(value, Real) and allows(value)) or (name in _RULES and value is True):
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
+    if name in _CHECKS:
+        _CHECKS[name](name, value)
+    elif not (isinstance(value, Real) and math.isfinite(value)):
+        raise InputError(f"{name} must be a number, not {value!r}.")
 
 
 def _optimizer_named(optimizer: Any) -> AnyOptimizer:

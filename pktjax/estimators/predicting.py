@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_positive
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.interface import Fitted, predict_rows
@@ -77,8 +77,8 @@ def predict(
         >>> predictions = pktjax.predict(pktjax.fit("log.csv", "pfa"), "new.csv")
         >>> pktjax.save_predictions(predictions, "predictions.csv")
     """
-    if memory is not None and not memory > 0:
-        raise InputError(f"The memory must be above 0, not {memory}.")
+    if memory not in (None, np.inf):
+        check_positive("The memory", memory)
     if context is not None:
         fitted = fitted._replace(features=dataclasses.replace(fitted.features, context=context))
     notes = runs.Notes(progress)

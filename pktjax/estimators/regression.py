@@ -7,7 +7,6 @@ das3h       best-lr, with every count also in four windows
 """
 
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -17,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, logit
 
-from pktjax.errors import InputError
+from pktjax.errors import check_positive
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.counting import WINDOWS, Counts, Key, Tally, count_table
 from pktjax.estimators.interface import (
@@ -34,11 +33,6 @@ from pktjax.features.windows import windows_of
 from pktjax.reading.merging import skills_in
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
-
-
-def check_penalty(penalty: float) -> None:
-    if not 0 < penalty < math.inf:
-        raise InputError(f"The penalty must be a number above 0, not {penalty}.")
 
 
 def logistic_weights(
@@ -106,7 +100,7 @@ class PFA(_Baseline):
     grid = {"penalty": PENALTIES}  # noqa: RUF012
 
     def __post_init__(self) -> None:
-        check_penalty(self.penalty)
+        check_positive("The penalty", self.penalty)
 
     def _weights(
         self, blank: "Regression", counts: Counts, scored: np.ndarray, correct: np.ndarray

@@ -138,7 +138,7 @@ def _from_verdicts(log: Log, attempts: pd.DataFrame) -> Cohort:
 
 def _next_on_skill(attempts: pd.DataFrame) -> pd.Series:
     """For attempts with one skill that have one: the index of the next strictly later one on it."""
-    answers = answers_of(attempts, pd.factorize(attempts["student"])[0])
+    answers = answers_of(attempts)
     tie_start = tie_starts(answers, attempts)
     after = np.searchsorted(tie_start, tie_start, side="right")
     has_next = np.append(answers.position, 0)[after] > 0

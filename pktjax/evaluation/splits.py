@@ -6,13 +6,12 @@ scikit-learn takes a second to import, and `predict` and BKT's `fit` draw no spl
 import dataclasses
 import os
 from datetime import datetime
-from numbers import Integral
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError, check_seed, refusing
+from pktjax.errors import InputError, check_choice, check_seed, check_whole, refusing
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import (
     GROUP,
@@ -57,8 +56,8 @@ class Forecast:
     def __post_init__(self) -> None:
         if (self.after is None) == (self.assignment is None):
             raise InputError("Give --forecast-after or --forecast-assignment, not both.")
-        if self.after is not None and not (isinstance(self.after, Integral) and self.after >= 0):
-            raise InputError(f"--forecast-after takes a number of attempts, not {self.after!r}.")
+        if self.after is not None:
+            check_whole("--forecast-after", self.after, 0)
 
     def check(self, table: pd.DataFrame, pool: bool) -> None:
         if self.assignment is None:
@@ -112,8 +111,7 @@ class Protocol:
     forecast: "Forecast | None" = None
 
     def __post_init__(self) -> None:
-        if self.name not in (known := get_args(ProtocolName)):
-            raise InputError(f"The protocol is one of {', '.join(known)}, not {self.name!r}.")
+        check_choice("The protocol", self.name, get_args(ProtocolName))
         if (self.name == "time") != (self.split_at is not None):
             raise InputError("--protocol time and --split-at TIME go together.")
         if self.name == "time" and self.given:

@@ -3,13 +3,12 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError, check_seed
+from pktjax.errors import check_seed, check_whole
 from pktjax.evaluation.bootstrap import ALPHA, REPLICATES, SEED, Draws, holm, resample_means
 from pktjax.evaluation.measures import METRICS, calibration, measure
 from pktjax.evaluation.verdict import Verdict, listed, verdict_on
@@ -117,8 +116,7 @@ def by_assignment(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_bootstrap(replicates: int, seed: int) -> None:
-    if not isinstance(replicates, Integral) or replicates < 10:
-        raise InputError(f"The number of replicates must be at least 10, not {replicates}.")
+    check_whole("The number of replicates", replicates, 10)
     check_seed(seed)
 
 

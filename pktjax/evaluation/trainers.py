@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
 from pktjax.estimators.interface import SCHEDULE
 from pktjax.estimators.network import Network
@@ -50,8 +49,8 @@ class Trainer:
             )
         values = {name: jnp.float32(x) for name, x in (own | numbers).items()}
         plans = [*self.prepared.plans.values()]
-        if isinstance(fold, Integral) and fold not in range(len(plans)):
-            raise InputError(f"The folds are numbered from 0 to {len(plans) - 1}, not {fold}.")
+        if not isinstance(fold, jax.Array):
+            check_whole("The fold", fold, 0, len(plans) - 1)
         member = member._replace(
             numbers={name: values.pop(name) for name in own},
             fold=jnp.int32(fold),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.code import CodePaths, PathSettings
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_choice, check_whole
 from pktjax.features.attempts import COLUMN, JOINT_SKILLS, named
 from pktjax.features.evidence import COLUMNS, PASSES, evidence_of, verdicts_in
 from pktjax.features.knowledge import OpenedVectors, Vectors, match_vectors, open_vectors
@@ -46,12 +46,10 @@ class FeatureSettings:
     evidence: tuple[str, ...] | None = None  # the columns that give it; by default, all there are
 
     def __post_init__(self) -> None:
-        if self.context is not None and self.context < 1:
-            raise InputError(f"The context must be at least 1 attempt, not {self.context}.")
-        if self.index not in (None, "problem", "skill"):
-            raise InputError(f"The index is 'problem' or 'skill', not {self.index!r}.")
-        if self.loss_per not in (None, "student", "answer"):
-            raise InputError(f"The loss is per 'student' or 'answer', not {self.loss_per!r}.")
+        if self.context is not None:
+            check_whole("The context", self.context)
+        check_choice("The index", self.index, ("problem", "skill", None))
+        check_choice("`loss_per`", self.loss_per, ("student", "answer", None))
         if self.evidence is not None:
             object.__setattr__(self, "evidence", tuple(self.evidence))
             if unknown := set(self.evidence) - set(COLUMNS):

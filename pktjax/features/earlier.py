@@ -22,8 +22,9 @@ class Answers(NamedTuple):
     position: np.ndarray  # in its sequence, from 0
 
 
-def answers_of(table: pd.DataFrame, student: np.ndarray) -> Answers:
-    """For a table that is grouped by `student`, a number for each row, and in time order."""
+def answers_of(table: pd.DataFrame, history: np.ndarray | None = None) -> Answers:
+    """For a table that is grouped by student and in time order. [N] `history` may cut it finer."""
+    student = pd.factorize(table["student"])[0] if history is None else history
     cell, cells = pd.factorize(table["skill"])
     named = [*map(skills_in, cells)]
     skill, skills = pd.factorize(pd.Index([x for each in named for x in each]), sort=True)

@@ -2,14 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_whole
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator, Task
 from pktjax.estimators.network import Network
@@ -36,8 +35,7 @@ class Switches:
 
     @classmethod
     def named(cls, flaws: str | Iterable[str], window: int = WINDOW) -> "Switches":
-        if not isinstance(window, Integral) or window < 2:
-            raise InputError(f"The window must be a whole number from 2, not {window!r}.")
+        check_whole("The window", window, 2)
         return cls(flaws_named(flaws), int(window))
 
     @property

@@ -7,13 +7,14 @@ Students resubmit nearly the same program, so the product with W is taken once f
 path of a batch, and the tanh once for each distinct pair of path and x_t.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pktjax.errors import check_choice
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.features.batches import distinct
 from pktjax.models.dropout import Dropout, dropout_scale, salt_of
@@ -36,10 +37,9 @@ def attention_weights(
             normalised over the whole of a history, so a row reads future attempts.
     """
     chex.assert_rank([scores, mask, history], [2, 2, 1])
+    check_choice("The axis", axis, get_args(Axis))
     if axis == "paths":
         return jax.nn.softmax(scores, axis=1, where=mask)
-    if axis != "time":
-        raise ValueError(f"axis is 'paths' or 'time', not {axis!r}")
     peak = jax.ops.segment_max(jnp.where(mask, scores, -jnp.inf), history, len(scores))
     weights = jnp.exp(jnp.where(mask, scores - jax.lax.stop_gradient(peak)[history], -jnp.inf))
     total = jax.ops.segment_sum(weights, history, len(scores))[history]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_choice
 from pktjax.features.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
 from pktjax.models.dropout import Dropout
 from pktjax.models.rows import on_cpu
@@ -122,9 +122,9 @@ def needs_of(model: object) -> frozenset[str]:
 
     needs = listed("needs") | listed("columns", COLUMN) | listed("known_in_advance", KNOWN)
     for name, choices in _OPTIONS.items():
-        if (value := getattr(model, name, None)) not in (None, *choices):
-            raise InputError(f"`{name}` must be one of {(*choices,)}, not {value!r}.")
-        needs.update(filter(None, [choices.get(value)]))
+        if (value := getattr(model, name, None)) is not None:
+            check_choice(f"`{name}`", value, choices)
+            needs.update(filter(None, [choices[value]]))
     for need in needs - _NEEDS:
         if not need.startswith((COLUMN, KNOWN)):
             raise InputError(

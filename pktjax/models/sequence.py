@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_whole
 from pktjax.features.attempts import JOINT_SKILLS, NONE, Array, Attempts
 from pktjax.models.contract import (
     Params,
@@ -158,8 +158,7 @@ class PerSequence:
         if not isinstance(self.sequence_module, nn.Module):
             kind = type(self.sequence_module).__name__
             raise InputError(f"`per_sequence` takes a Flax Linen module, not a {kind}.")
-        if type(self.window) is not int or self.window < 2:
-            raise InputError(f"The window must be a whole number from 2, not {self.window!r}.")
+        check_whole("The window", self.window, 2)
         try:
             hash(self)
         except TypeError as error:

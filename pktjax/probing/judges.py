@@ -311,8 +311,3 @@ def judge_for(
         return Random(caller, np.array(usual), rounding, pool, rng)
     kind = Seeded if np.ptp(usual, axis=0).max() > rounding.fine else Repeatable
     return kind(caller, np.array(usual[:1]), rounding, pool, rng)
-
-
-def check_tolerance(tolerance: float) -> None:
-    if not 0 <= tolerance < 1:
-        raise InputError(f"The tolerance must be at least 0 and below 1, not {tolerance}.")

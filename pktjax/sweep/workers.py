@@ -1,5 +1,6 @@
 """Shares the devices between sweeps: where each group of trainings runs, and in what memory."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from pktjax.compile_cache import MOST_PROGRAMS
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_choice, check_positive
 from pktjax.models.products import Precision, on_a_recent_gpu
 from pktjax.models.rows import on_cpu
 from pktjax.progress import Progress
@@ -57,10 +58,9 @@ class Workers:
         progress: Progress | None = None,
     ) -> None:
         for name, value in (("memory", memory), ("width", width), ("threads", threads)):
-            if value is not None and not value > 0:
-                raise InputError(f"The {name} must be above 0, not {value}.")
-        if precision not in (known := get_args(Precision)):
-            raise InputError(f"The precision must be one of {', '.join(known)}, not {precision!r}.")
+            if value not in (None, math.inf):
+                check_positive(f"The {name}", value)
+        check_choice("The precision", precision, get_args(Precision))
         lacking = ["tf32", "bfloat16"] if jax.default_backend() == "gpu" else ["tf32"]
         if precision in lacking and not (self.is_remote or on_a_recent_gpu()):
             raise InputError(

@@ -113,7 +113,7 @@ def cached():
         (cached(), only("own-answer"), "Turn its cache off"),
         (causal, {"skip": "ties"}, "no check 'ties'"),
         (causal, only(), "nothing to audit"),
-        (causal, {"longest": 1}, "at least 4"),
+        (causal, {"longest": 1}, "a whole number from 4"),
         (causal, {"tolerance": np.nan}, "tolerance"),
         (causal, {"data": course(3).assign(correct=1)}, "both right and wrong"),
         (3, {}, "is not a model"),

@@ -182,7 +182,7 @@ def test_step_evidence_works_under_jit_vmap_and_grad():
     slope = jax.jit(jax.vmap(jax.grad(evidence)))(guess)
     np.testing.assert_allclose(slope, -0.75 / guess + 0.25 / (1 - guess), rtol=1e-5)
     assert bkt.initial_log_odds(PARAMS) == pytest.approx(logit(0.3))
-    with pytest.raises(ValueError, match="condition is one of"):
+    with pytest.raises(ValueError, match="condition must be one of"):
         bkt.step_evidence(PARAMS, 1, 1, condition="mean")
 
 

@@ -134,7 +134,7 @@ def test_a_vmap_of_a_trainer_equals_compare():
     assert not np.allclose(ours.loss[1], ours.loss[2])
     with pytest.raises(pktjax.InputError, match="'weight_decay' is not traced"):
         train(weight_decay=0.1)
-    with pytest.raises(pktjax.InputError, match="numbered from 0 to 4, not 5"):
+    with pytest.raises(pktjax.InputError, match="from 0 to 4, not 5"):
         train(fold=5)
 
 

@@ -11,10 +11,10 @@ from pktjax.auditing.pipeline.calling import Caller, before_the_split, pipeline_
 from pktjax.auditing.pipeline.checks import CHECKS, COIN_FLIP, PIPELINE_CHECKS, Run
 from pktjax.auditing.pipeline.coin_flip import FALSE_ALARM, CoinFlip, flip_coins, flipped
 from pktjax.auditing.pipeline.course import course_of, invent_course
-from pktjax.errors import InputError
+from pktjax.errors import InputError, check_from_zero
 from pktjax.probing.attempt_pool import random_from
 from pktjax.probing.checks import skipped
-from pktjax.probing.judges import check_tolerance, rounding_of
+from pktjax.probing.judges import rounding_of
 from pktjax.probing.verdict import FAILED, PASSED, Leak, Report, leak_in, moved
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, inspect, read_log
@@ -66,7 +66,7 @@ def audit_pipeline(
         InputError: If the pipeline fails, is random, ignores its table or holds nothing out.
     """
     skip, rng, progress = skipped(skip, PIPELINE_CHECKS), random_from(seed), progress or Progress()
-    check_tolerance(tolerance)
+    check_from_zero("The tolerance", tolerance, below=1)
     # Whether copies mislead the pipeline is one of the audit's questions.
     log = data if data is None or isinstance(data, Log) else read_log(data, repeats="keep")
     if log and log.flaws:

@@ -44,7 +44,7 @@ def is_training_log(fitted: SkillModel, table: pd.DataFrame, skills: pd.Index) -
     """Whether rows that the model was trained on are all that it had of `skills`."""
     if table.empty:
         return False
-    answers = answers_of(table, pd.factorize(table["student"])[0])
+    answers = answers_of(table)
     found = pd.Series(np.bincount(answers.skill), answers.skills)
     recorded = fitted.skills[fitted.skills["skill"].isin(skills)]
     return bool((recorded["skill"].map(found) == recorded["answers"]).all())
@@ -122,7 +122,7 @@ def _sample_sizes(fitted: SkillModel, part: pd.DataFrame) -> np.ndarray:
 def _subsample(
     fitted: SkillModel, parts: list[pd.DataFrame], table: pd.DataFrame, rng: np.random.Generator
 ) -> Iterator[_Sample]:
-    answers = answers_of(table, pd.factorize(table["student"])[0])
+    answers = answers_of(table)
     classes = classes_of(fitted.model, table, answers, fitted.problem_classes)
     is_first = answers.position == 0
     skill, sequence = answers.skill[is_first], np.cumsum(is_first) - 1
@@ -197,9 +197,8 @@ def _follow_classes(fitted: SkillModel, draws: np.ndarray) -> None:
 def _bounds(fitted: SkillModel) -> np.ndarray:
     """[2, P]"""
     model, classes = fitted.model, fitted.classes
-    usual, own = model.bounds(), model.limits_by_skill
     skills = pd.Index([*fitted.skills["skill"]])
-    bounds = np.array([*(model.bounds(x) if x in own else usual for x in skills), usual])
+    bounds = np.array([*model.bounds_by_skill(skills), model.bounds()])
     field = pd.Index(BKTParams._fields).get_indexer(pd.Index(classes["parameter"]))
     of_classes = bounds[skills.get_indexer(pd.Index(classes["skill"])), :, field]
     return np.hstack([of_classes.T, *bounds])

@@ -59,6 +59,10 @@ class SkillModel(NamedTuple):
         of_skills = self.skills[list(BKTParams._fields)].to_numpy().ravel()
         return np.concatenate([self.classes["value"].to_numpy(float), of_skills, self.pooled])
 
+    def identifies(self, skills: pd.Index) -> np.ndarray:
+        """True for those whose training answers settled their parameters."""
+        return skills.isin(self.skills["skill"][self.skills["identified"]])
+
     def places(
         self, name: str, skills: pd.Index, skill: np.ndarray, labels: Labels | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +115,7 @@ def fit_folds(
         start: An earlier fit, where EM starts for the skills that it has.
         watch: Is called now and then, from any thread, and may raise to stop the fit.
     """
-    answers = answers_of(table, pd.factorize(table["student"])[0])
+    answers = answers_of(table)
     training = np.stack(folds)[:, answers.attempt]
     settings = [settings_for(model, table, answers, own) for own in training]
     if len({*settings}) > 1:  # a batch has one set of limits
@@ -161,8 +165,7 @@ def fit_folds(
 
 def bounds_of(model: BKT, skills: pd.Index, matrices: Matrices) -> tuple[np.ndarray, np.ndarray]:
     """[matrices, 2] each, the lowest and the highest values."""
-    usual, own = model.bounds(), model.limits_by_skill
-    bounds = np.array([model.bounds(x) if x in own else usual for x in skills])
+    bounds = model.bounds_by_skill(skills)
     return _by_matrix(matrices, bounds[:, 0]), _by_matrix(matrices, bounds[:, 1])
 
 

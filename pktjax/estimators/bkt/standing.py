@@ -43,7 +43,7 @@ def standing_of(
         ends[:, rows] = interval_of(drawn, mastery[rows])
         runs = np.flatnonzero(changes(skill[rows]))
         totals[skill[rows][runs]] += np.add.reduceat(drawn, runs)
-    identified = answers.skills.isin(fitted.skills["skill"][fitted.skills["identified"]])
+    identified = fitted.identifies(answers.skills)
     pairs = pd.DataFrame(
         {"student": students[student[lasts]], "skill": answers.skills[skill]}
     ).assign(

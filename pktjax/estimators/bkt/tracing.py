@@ -55,7 +55,7 @@ def predict_skills(
     traced = trace(fitted, read, history)
     attempt = traced.answers.attempt
     skills = np.bincount(attempt)
-    identified = traced.answers.skills.isin(fitted.skills["skill"][fitted.skills["identified"]])
+    identified = fitted.identifies(traced.answers.skills)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (np.bincount(attempt, values) / skills)[scored]
@@ -74,7 +74,7 @@ def predict_skills(
 def trace(fitted: SkillModel, table: pd.DataFrame, history: np.ndarray | None = None) -> Trace:
     """`table` is grouped by student and in time order. `history` may cut it finer."""
     model = fitted.model
-    answers = answers_of(table, pd.factorize(table["student"])[0] if history is None else history)
+    answers = answers_of(table, history)
     classes = classes_of(model, table, answers, fitted.problem_classes)
     afresh = starts_afresh(model, answers)
     every = fitted.values
