@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError, check_choice, check_whole
-from pktjax.features.segments import first_of_run
+from pktjax.features.segments import strictly_earlier
 from pktjax.probing.attempt_pool import AttemptPool
 from pktjax.probing.calling import as_array, seeded
 from pktjax.probing.rounds import IN_TRAINING, PERTURBED, SCALED, Auditable, Round
+from pktjax.reading.ordering import rank_in_time
+from pktjax.sorting import first_of_run
 
 _SHORT_LENGTHS = (20, 32, 9, 27, 12)  # most calls get these, as attention's cost is quadratic
 _BATCH, _EPOCHS = 64, 3  # students, and passes over them, in the training for severity
@@ -176,7 +178,7 @@ def _pad(
         correct=padded(table["correct"], np.int64),
         score=padded(table["score"], np.float32),
         mask=padded(True, np.bool_),
-        visible=padded(first_of_run(row, time, table["order"].to_numpy()) - first, np.int64),
+        visible=padded(strictly_earlier(rank_in_time(table), row)[1] - first, np.int64),
         skill=padded(skill if skill.any() else problem, np.int64),
         time=padded((time - time[start]) / np.timedelta64(1, "s"), np.float32),
         code=padded(table.get("code", ""), object, ""),

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pktjax.errors import InputError
+from pktjax.features.segments import strictly_earlier
 
 Array = Any  # NumPy's on the host and JAX's on a device
 
@@ -214,14 +215,11 @@ def pack_attempts(
 
     several = items.ndim == 3
     items = ids("items", packed("items", items, 2 + several), sizes.items, NONE * several)
-    visible = packed("mask", real.cumsum(axis=1, dtype=np.int32) - 1, 2)
-    if moment is not None:
-        times = packed("moment", moment, 2)
-        if not is_traced and np.any((visible > 0) & (times < np.roll(times, 1))):
-            raise InputError("moment must not decrease within a history.")
-        is_tied = (visible > 0) & (times == xp.roll(times, 1))
-        visible = visible[xp.maximum.accumulate(xp.where(is_tied, 0, row))]
-
+    position = packed("mask", real.cumsum(axis=1, dtype=np.int32) - 1, 2)
+    times = position if moment is None else packed("moment", moment, 2)
+    if not is_traced and np.any((position > 0) & (times < np.roll(times, 1))):
+        raise InputError("moment must not decrease within a history.")
+    start, end = strictly_earlier(times, row - position)
     inputs = {COLUMN + k: packed(k, x, 2).astype("f4") for k, x in (columns or {}).items()}
     if difficulty is not None:
         inputs["difficulty"] = ids("difficulty", xp.asarray(difficulty), sizes.items)
@@ -246,5 +244,5 @@ def pack_attempts(
         lengths=real.sum(axis=1, dtype=np.int32),
         items=items if several else items[:, None],
         correct=ids("correct", packed("correct", correct, 2), 2).astype(bool),
-        visible=visible,
+        visible=(end - start).astype(np.int32),
     ).replace(**inputs)

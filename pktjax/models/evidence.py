@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from pktjax.features.attempts import NONE, Attempts, Evidence
+from pktjax.features.segments import strictly_earlier
 from pktjax.models.contract import LIVE
 from pktjax.models.dropout import Dropout, drop
 from pktjax.models.layers import Layer
@@ -155,12 +156,7 @@ def _recall_all(attempts: Attempts) -> tuple[_Recall, _Recall, jax.Array]:
     # Sorted by item, a history's attempts on it are adjacent, and in time order.
     items, entries = lax.sort_key_val(jnp.ravel(attempts.items), jnp.arange(size * slots))
     rows, place = entries // slots, jnp.arange(size * slots)
-
-    def first_of_run(key: jax.Array) -> jax.Array:
-        changed = (items != jnp.roll(items, 1)) | (key[rows] != jnp.roll(key[rows], 1))
-        return lax.cummax(jnp.where(changed, place, 0))
-
-    first, tie = first_of_run(start), first_of_run(start + attempts.visible)
+    first, tie = strictly_earlier((start + attempts.visible)[rows], items, start[rows])
     now, before = _outcomes(attempts, rows), _outcomes(attempts, jnp.roll(rows, 1))
     signals = _signals(now, before, place > first, gap[rows])
     back = jnp.zeros_like(place).at[entries].set(place, unique_indices=True).reshape(size, slots)
