@@ -138,7 +138,7 @@ class _Suite:
         return made.table["p_correct"].to_numpy()
 
     def _vectors(self, table: pd.DataFrame) -> dict[str, np.ndarray] | None:
-        return stand_in_vectors(table, 8) if "knowledge" in self._model.inputs else None
+        return stand_in_vectors(table, self._model, 8)
 
     def _flip(self, rows: Any) -> pd.DataFrame:
         table = self._table.assign(event_id=self._table.index)

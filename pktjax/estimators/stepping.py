@@ -16,6 +16,7 @@ from pktjax.estimators.trained import FittedNetwork
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.features.building import FeatureSettings, identities
 from pktjax.features.evidence import evidence_of
+from pktjax.features.padding import grown
 from pktjax.features.vocabulary import encode_paths, encode_problems
 from pktjax.models.contract import LIVE, needs_of
 from pktjax.models.products import products_in
@@ -89,8 +90,7 @@ class Stepper:
             source = attempt.value("code") if attempt else ""
             code = extract_paths([source], [stated or settings.language or ""], settings.paths)
             paths, table = encode_paths(vocabulary, code.parts, code.paths)
-            table = np.concatenate([table, np.zeros((paths.size - len(table), 3), np.int32)])
-            fields |= {"paths": paths, "path_table": table}
+            fields |= {"paths": paths, "path_table": grown(table, 0, paths.size)}
         if "knowledge" in self._needs:
             vector = np.asarray(attempt.value("vector") if attempt else [0] * self._width, "f4")
             if vector.shape != (self._width,) or not np.isfinite(vector).all():

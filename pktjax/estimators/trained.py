@@ -14,8 +14,8 @@ from pktjax.estimators.interface import Fitted, Follower, State, smoothed_share
 from pktjax.features.attempts import COLUMN, NONE, Sizes, named
 from pktjax.features.building import ITEM, PROBLEM, Features, FeatureSettings
 from pktjax.features.earlier import Earlier
-from pktjax.features.encoding import encode, item_ids, round_up
-from pktjax.features.padding import grown, padded
+from pktjax.features.encoding import encode, item_ids
+from pktjax.features.padding import grown, padded, round_up
 from pktjax.features.planning import batch_sizes, capacities_for
 from pktjax.features.vocabulary import Vocabulary, encode_problems
 from pktjax.features.windows import lay_out

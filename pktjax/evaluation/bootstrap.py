@@ -48,6 +48,12 @@ class Draws:
         low, high = np.clip([found.low, found.high], 0, np.inf if metric == "log_loss" else 1)
         return found._replace(low=low, high=high)
 
+    def figures(self, predictor: Hashable) -> dict[str, float]:
+        """Each metric, and then the ends of each one's interval, as in `auc_low`."""
+        found = {metric: self.interval(metric, predictor) for metric in METRICS}
+        ends = {f"{k}_{end}": getattr(x, end) for k, x in found.items() for end in ("low", "high")}
+        return {metric: x.estimate for metric, x in found.items()} | ends
+
     def difference(self, metric: str, one: Hashable, other: Hashable) -> Interval:
         table, freedom = self[metric], self.freedom[metric]
         gaps = table[one].to_numpy() - table[other].to_numpy()

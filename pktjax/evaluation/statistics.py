@@ -180,12 +180,7 @@ def _scores(rows: pd.DataFrame, draws: Draws) -> Iterator[dict[str, Any]]:
         by_fold = parts.groupby("model")["auc"]
         others |= {"folds": by_fold.size(), "auc_std": by_fold.std(ddof=0)}
     found = pd.DataFrame(others).to_dict("index")
-    for model in draws["auc"]:
-        row: dict[Any, Any] = {"model": model, **found[model]}
-        for metric in METRICS:
-            names = metric, f"{metric}_low", f"{metric}_high"
-            row |= zip(names, draws.interval(metric, model), strict=False)
-        yield row
+    return ({"model": model, **found[model], **draws.figures(model)} for model in draws["auc"])
 
 
 def _corrected(pairs: pd.DataFrame, mean: str | None) -> pd.DataFrame:

@@ -24,24 +24,16 @@ _FITTED = ("prior", "learn", "guess", "slip")
 
 
 def pooled_table(predictions: pd.DataFrame, draws: Draws) -> pd.DataFrame:
-    rows, parts = [], draws.parts.set_index("predictor")
-    for condition in CONDITIONS:
-        figures = {metric: draws.interval(metric, condition) for metric in METRICS}
-        rows.append(
-            {
-                "condition": condition,
-                **{metric: x.estimate for metric, x in figures.items()},
-                **{
-                    f"{metric}_{end}": getattr(x, end)
-                    for metric, x in figures.items()
-                    for end in ("low", "high")
-                },
-                "calibration_error": parts["calibration_error"][condition],
-                "mean_predicted": predictions[condition].mean(),
-                "share_correct": predictions["correct"].mean(),
-            }
-        )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {
+            "condition": condition,
+            **draws.figures(condition),
+            "calibration_error": draws.parts.set_index("predictor")["calibration_error"][condition],
+            "mean_predicted": predictions[condition].mean(),
+            "share_correct": predictions["correct"].mean(),
+        }
+        for condition in CONDITIONS
+    )
 
 
 def calibration_table(predictions: pd.DataFrame) -> pd.DataFrame:

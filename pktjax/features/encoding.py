@@ -8,8 +8,9 @@ import pandas as pd
 from pktjax.features.attempts import NONE, RESERVED_IDS, Attempts, Sizes
 from pktjax.features.batches import Dataset
 from pktjax.features.building import CODE_ROW, PROBLEM, Features
+from pktjax.features.padding import grown, round_up
 from pktjax.features.vocabulary import Vocabulary, encode_paths, encode_problems
-from pktjax.features.windows import Histories
+from pktjax.features.windows import Histories, lay_out
 from pktjax.sorting import first_of_run
 
 
@@ -66,7 +67,7 @@ def encode(
             strict=True,
         )
         size = round_up(max(map(len, tables)))
-        padded = [np.pad(table, ((0, size - len(table)), (0, 0))) for table in tables]
+        padded = [grown(table, 0, size) for table in tables]
         attempts = attempts.replace(paths=np.stack(paths), path_table=np.stack(padded))
     starts = np.cumsum(histories.lengths, dtype=np.int32) - histories.lengths
     learnable = [
@@ -77,7 +78,8 @@ def encode(
     return Dataset(attempts, starts, histories.weight * np.stack(learnable), widths)
 
 
-def round_up(size: int, steps: int = 16) -> int:
-    """The next of `steps` sizes per doubling, so that similar data shares compiled programs."""
-    step = max(8, 2 ** (int(size).bit_length() - 1) // steps)
-    return max(step, -(-int(size) // step) * step)
+def as_attempts(
+    features: Features, ids: np.ndarray, vocabulary: Vocabulary, sizes: Sizes
+) -> Attempts:
+    """The whole histories of `features`, as one batch."""
+    return encode(features, lay_out(features.table, None), ids, [vocabulary], sizes).of_fold(0)

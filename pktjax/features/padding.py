@@ -5,7 +5,6 @@ import numpy as np
 
 from pktjax.features.attempts import FITTED
 from pktjax.features.batches import Dataset
-from pktjax.features.encoding import round_up
 
 
 def padded(data: Dataset, least_rows: int = 0, least_histories: int = 0) -> Dataset:
@@ -24,3 +23,9 @@ def padded(data: Dataset, least_rows: int = 0, least_histories: int = 0) -> Data
 def grown(array: np.ndarray, axis: int, size: int, value: int = 0) -> np.ndarray:
     widths = [(0, size - old if each == axis else 0) for each, old in enumerate(array.shape)]
     return np.pad(array, widths, constant_values=value)
+
+
+def round_up(size: int, steps: int = 16) -> int:
+    """The next of `steps` sizes per doubling, so that similar data shares compiled programs."""
+    step = max(8, 2 ** (int(size).bit_length() - 1) // steps)
+    return max(step, -(-int(size) // step) * step)

@@ -9,7 +9,8 @@ import pandas as pd
 from pktjax.features.attempts import NONE
 from pktjax.features.batches import Capacities, Capacity, Dataset, Plan
 from pktjax.features.building import Features
-from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
+from pktjax.features.encoding import encode, item_ids, sizes_for
+from pktjax.features.padding import round_up
 from pktjax.features.vocabulary import Vocabulary, fit_vocabulary, incidence
 from pktjax.features.windows import Histories, lay_out
 from pktjax.sorting import spread

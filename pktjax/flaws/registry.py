@@ -13,24 +13,20 @@ from pktjax.models import ECKT, CodeDKT
 
 class Reach(NamedTuple):
     models: str  # in words
-    includes: Callable[[Estimator, Grid], bool]
+    networks: Callable[[Network, Grid], bool] | None = None  # which, for a flaw of training
+
+    def includes(self, model: Estimator, grid: Grid) -> bool:
+        return not self.networks or (isinstance(model, Network) and self.networks(model, grid))
 
 
-_ALL = Reach("every model", lambda x, grid: True)
-_NETWORKS = Reach("networks", lambda x, grid: isinstance(x, Network))
-_STOPPED_EARLY = Reach(
-    "networks that stop early", lambda x, grid: isinstance(x, Network) and not grid.runs
-)
+_ALL = Reach("every model")
+_NETWORKS = Reach("networks", lambda x, grid: True)
+_STOPPED_EARLY = Reach("networks that stop early", lambda x, grid: not grid.runs)
 _ATTENTION = Reach("Code-DKT and ECKT", lambda x, grid: isinstance(x.model, CodeDKT | ECKT))
 _DIFFICULTY = Reach("ECKT", lambda x, grid: isinstance(x.model, ECKT))
-_PATHS = Reach(
-    "models that read code", lambda x, grid: isinstance(x, Network) and "paths" in x.inputs
-)
+_PATHS = Reach("models that read code", lambda x, grid: "paths" in x.inputs)
 _DROPOUT = Reach(
-    "models with dropout",
-    lambda x, grid: (
-        isinstance(x, Network) and "dropout" in x.inputs and any(grid.dropout or [True])
-    ),
+    "models with dropout", lambda x, grid: "dropout" in x.inputs and any(grid.dropout or [True])
 )
 
 

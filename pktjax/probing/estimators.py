@@ -23,10 +23,10 @@ from pktjax.estimators.saving import load_model
 from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import COLUMN, KNOWN, Attempts, named
 from pktjax.features.building import Features, FeatureSettings, build_features
-from pktjax.features.encoding import encode, item_ids, round_up, sizes_for
+from pktjax.features.encoding import as_attempts, item_ids, sizes_for
 from pktjax.features.knowledge import code_sha256
+from pktjax.features.padding import round_up
 from pktjax.features.vocabulary import fit_vocabulary
-from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, logits_and_losses, trainable
 from pktjax.models.dropout import Dropout
 from pktjax.probing.attempt_pool import AttemptPool, invent, sample
@@ -41,7 +41,7 @@ from pktjax.probing.rounds import (
 from pktjax.reading import Data, Log, Options
 from pktjax.reading.ordering import rank_in_time
 
-VECTOR_WIDTH = 768
+_VECTOR_WIDTH = 768
 _BRIEFLY = {"epochs": 3, "batch_size": 64, "learning_rate": 0.008}
 
 
@@ -80,7 +80,7 @@ class Inputs(NamedTuple):
     """How a table becomes what a model is given."""
 
     settings: FeatureSettings = FeatureSettings()
-    vector_width: int | None = VECTOR_WIDTH
+    vector_width: int | None = None
     absent: Sequence[str] = ()  # the columns that the audit invents, and the user's log lacks
 
     def log(self, table: pd.DataFrame) -> Log:
@@ -90,20 +90,17 @@ class Inputs(NamedTuple):
         attempts = table.drop(columns=[*self.absent]).assign(moment=moment.astype(int))
         return Log(attempts, "the audit's table", len(table))
 
-    def vectors(self, table: pd.DataFrame, estimator: Estimator) -> dict[str, np.ndarray] | None:
-        needed = "knowledge" in estimator.inputs
-        return stand_in_vectors(table, self.vector_width or VECTOR_WIDTH) if needed else None
-
     def fit(
         self, table: pd.DataFrame, estimator: Estimator, seed: int, **options: Any
     ) -> FittedModel:
-        options |= {"features": self.settings, "vectors": self.vectors(table, estimator)}
-        return fit(self.log(table), estimator, seeds=Seeds(weights=seed), **options)
+        options["vectors"] = stand_in_vectors(table, estimator, self.vector_width)
+        return fit(
+            self.log(table), estimator, features=self.settings, seeds=Seeds(weights=seed), **options
+        )
 
     def predict(self, fitted: FittedModel, table: pd.DataFrame) -> np.ndarray:
         log = dataclasses.replace(self.log(table), options=Options(**fitted.reading))
-        inputs = self._replace(vector_width=fitted.knowledge_width)
-        vectors = inputs.vectors(table, fitted.estimator)
+        vectors = stand_in_vectors(table, fitted.estimator, fitted.knowledge_width)
         made = predict(fitted, log, vectors=vectors, allow_unseen=True)
         return made.table["p_correct"].to_numpy()
 
@@ -124,7 +121,7 @@ class _Estimated(Auditable):
     def predict_after_training(
         self, training: pd.DataFrame, test: pd.DataFrame, seed: int, train_mode: bool
     ) -> np.ndarray:
-        options = _BRIEFLY if isinstance(self._estimator, Network) else {}
+        options = _BRIEFLY if "max_epochs" in self._estimator.hyperparameters() else {}
         fitted = self._inputs.fit(training, self._estimator, seed, **options)
         return self._inputs.predict(fitted, test)
 
@@ -165,7 +162,7 @@ class _WithRandomWeights(_Estimated):
         self._estimator, self._inputs, self._network = model, inputs, model.network
         known = self._features(table, inputs.settings)
         self._settings, self._items = known.settings, pd.Index(sorted(known.item_names().unique()))
-        self._vocabularies = [fit_vocabulary(known, self._items)]
+        self._vocabulary = fit_vocabulary(known, self._items)
         self._largest = self._arrays(known)
         drawn = _init(self._network, jax.random.key(seed), _padded(self._largest, self._largest))
         rng = np.random.default_rng(seed)
@@ -190,13 +187,13 @@ class _WithRandomWeights(_Estimated):
             yield Round(partial(self, train=True), table, IN_TRAINING)
 
     def _features(self, table: pd.DataFrame, settings: FeatureSettings) -> Features:
-        log, vectors = self._inputs.log(table), self._inputs.vectors(table, self._estimator)
+        log = self._inputs.log(table)
+        vectors = stand_in_vectors(table, self._estimator, self._inputs.vector_width)
         return build_features(log, log.attempts, self._estimator.inputs, settings, vectors)
 
     def _arrays(self, features: Features) -> Attempts:
-        histories, ids = lay_out(features.table, None), item_ids(features, self._items)
-        sizes = sizes_for(self._items, self._vocabularies)
-        return encode(features, histories, ids, self._vocabularies, sizes).of_fold(0)
+        sizes = sizes_for(self._items, [self._vocabulary])
+        return as_attempts(features, item_ids(features, self._items), self._vocabulary, sizes)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -234,8 +231,12 @@ def _changed(params: Params, weights: Weights, rng: np.random.Generator) -> Para
     return jax.tree.map_with_path(changed, params)
 
 
-def stand_in_vectors(table: pd.DataFrame, width: int) -> dict[str, np.ndarray]:
-    """Stand-ins for knowledge vectors: random, and a function of the code alone."""
-    keys = [*map(code_sha256, table["code"].unique())]
+def stand_in_vectors(
+    table: pd.DataFrame, estimator: Estimator, width: int | None = None
+) -> dict[str, np.ndarray] | None:
+    """For a model that reads knowledge vectors: random ones, each a function of the code alone."""
+    if "knowledge" not in estimator.inputs or "code" not in table:
+        return None
+    keys, width = [*map(code_sha256, table["code"].unique())], width or _VECTOR_WIDTH
     vectors = [np.random.default_rng(int(key, 16)).normal(0, width**-0.5, width) for key in keys]
     return {"code_sha256": np.array(keys), "vectors": np.array(vectors)}

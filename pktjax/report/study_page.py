@@ -16,6 +16,7 @@ from pktjax.report.charts import Pen
 from pktjax.report.console import remarks
 from pktjax.report.page import Picture, Section, Table, render
 from pktjax.report.score_tables import as_latex, differences_table, scores_table
+from pktjax.tables import MARKS
 
 if TYPE_CHECKING:
     from pktjax.evaluation.step_study import StepStudy
@@ -76,7 +77,7 @@ def _plain(table: pd.DataFrame, names: int = 1) -> Table:
     forms: Mapping[str, str] = {"f": ".4f", "i": ","}
     cells = {
         str(name).replace("_", " ").capitalize(): wording.figure(x, forms.get(x.dtype.kind, ""))
-        for name, x in table.drop(columns=["data", "flaws"], errors="ignore").items()
+        for name, x in table.drop(columns=[*MARKS], errors="ignore").items()
     }
     return Table(pd.DataFrame(cells), names=names)
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from pktjax.features.attempts import NONE
 from pktjax.features.batches import Dataset, Plan
-from pktjax.features.encoding import round_up
-from pktjax.features.padding import grown, padded
+from pktjax.features.padding import grown, padded, round_up
 from pktjax.features.planning import Prepared
 from pktjax.models.contract import Model, item_tables_of
 from pktjax.models.rows import on_cpu

@@ -31,7 +31,7 @@ def _through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> F
     from pktjax.estimators.registry import variant_of
     from pktjax.evaluation.comparing import compare
     from pktjax.flaws import Switches
-    from pktjax.probing.estimators import VECTOR_WIDTH, stand_in_vectors
+    from pktjax.probing.estimators import stand_in_vectors
 
     grid = Grid(learning_rate=[0.008], settings={"embedding": [8], "hidden": [16]}, max_epochs=3)
     estimator, asked = variant_of(model).estimator, Switches.named(flaws)
@@ -44,13 +44,11 @@ def _through_compare(model: Any, flaws: str | Iterable[str], protocol: Any) -> F
         if protocol == "time":  # the first table's, so that no edit moves it
             clock = table["time" if "time" in table else "order"]
             options.setdefault("split_at", clock.quantile(0.6, interpolation="lower"))
-        has_vectors = "knowledge" in estimator.inputs and "code" in table
-        vectors = stand_in_vectors(table, VECTOR_WIDTH) if has_vectors else None
         return compare(
             read_own_table(table),
             [model],
             grid=grid,
-            vectors=vectors,
+            vectors=stand_in_vectors(table, estimator),
             flaws=asked.on,
             window=_WINDOW,
             intervals=False,

@@ -13,7 +13,7 @@ import pandas as pd
 from pktjax.bkt.em import Kinds, Tree
 from pktjax.estimators.bkt.classes import Classes
 from pktjax.features.earlier import Answers
-from pktjax.features.encoding import round_up
+from pktjax.features.padding import round_up
 from pktjax.sorting import first_of_run, sort_order
 
 _DEEPEST_SHARED = 64  # each level is a turn of a Python loop, and few sequences agree for longer

@@ -16,8 +16,7 @@ from pktjax.estimators.trained import FittedNetwork
 from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import NONE, UNKNOWN, Attempts
 from pktjax.features.building import Features, build_features
-from pktjax.features.encoding import encode, item_ids
-from pktjax.features.windows import lay_out
+from pktjax.features.encoding import as_attempts, item_ids
 from pktjax.models.dkt import ECKT, CodeDKT
 from pktjax.reading import Data
 from pktjax.tables import marked
@@ -105,8 +104,7 @@ def _weigh(
     predictor: FittedNetwork, features: Features, ids: np.ndarray, knowledge_width: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """[P] each: the weights of the one attempt's paths, and which are in the vocabulary."""
-    histories = lay_out(features.table, None)
-    attempts = encode(features, histories, ids, [predictor.vocabulary], predictor.sizes).of_fold(0)
+    attempts = as_attempts(features, ids, predictor.vocabulary, predictor.sizes)
     if knowledge_width is not None:
         # ECKT must be given a vector, but its attention does not read it.
         attempts = attempts.replace(knowledge=np.zeros((1, knowledge_width), np.float32))
