@@ -7,10 +7,8 @@ from typer import Argument, Option
 
 import pktjax
 from pktjax.cli.options import Cluster, Overwrite
-from pktjax.cli.startup import run_script, set_up_jax
+from pktjax.cli.startup import computing, run_script
 from pktjax.report import console, results
-from pktjax.report.progress import showing_progress
-from pktjax.writing import files
 
 
 def command(
@@ -19,9 +17,7 @@ def command(
     cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
-    files.check_writable(results.study_files(out), overwrite, data)
-    set_up_jax()
-    with showing_progress() as progress:
+    with computing(results.study_files(out), overwrite, data) as progress:
         study = pktjax.steps(
             data or pktjax.simulate_scaffolds(), cluster=cluster, progress=progress
         )

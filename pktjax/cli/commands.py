@@ -19,7 +19,7 @@ from pktjax.cli.options import (
     column_map,
     with_groups,
 )
-from pktjax.cli.startup import set_up_jax
+from pktjax.cli.startup import computing
 from pktjax.errors import InputError
 
 Saved = Annotated[Path, Argument(metavar="MODEL", help="A folder that `fit` wrote.")]
@@ -32,12 +32,8 @@ def demo(
 ) -> None:
     """Compare six models on a small simulated course, and catch a published leak."""
     from pktjax.report import console, results
-    from pktjax.report.progress import showing_progress
-    from pktjax.writing import files
 
-    files.check_writable(results.comparison_files(out) if out else (), overwrite)
-    set_up_jax()
-    with showing_progress() as progress:
+    with computing(results.comparison_files(out) if out else (), overwrite) as progress:
         comparison = pktjax.demo(progress=progress)
     if out:
         results.save_comparison(comparison, out, overwrite=overwrite)
@@ -90,21 +86,17 @@ def fit(
     from pktjax.estimators.registry import variant_of
     from pktjax.estimators.saving import check_savable
     from pktjax.report import console
-    from pktjax.report.progress import showing_progress
     from pktjax.writing import files
 
-    files.check_writable(files.model_files(out), overwrite, data)
-    tuned = files.read_settings(settings) if settings else None
-    set_up_jax()
-    check_savable(variant_of(model).estimator)
-    with showing_progress() as progress:
+    with computing(files.model_files(out), overwrite, data) as progress:
+        check_savable(variant_of(model).estimator)
         fitted = pktjax.fit(
             data,
             model,
             epochs=epochs,
             forget=forget,
             start=pktjax.load_model(start) if start else None,
-            tuned=tuned,
+            tuned=files.read_settings(settings) if settings else None,
             learning_rate=learning_rate,
             dropout=dropout,
             batch_size=batch_size,
@@ -145,9 +137,21 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Predict every attempt from that student's earlier attempts alone."""
-    options: dict[str, Any] = {"assignments": assignment, "allow_unseen": allow_unseen}
-    options |= {"context": context, "memory": memory and memory * 1e9}
-    _write_predictions("predict", saved, model, data, reading, vectors, out, overwrite, options)
+    from pktjax.report import results
+
+    with computing(results.prediction_files(out), overwrite, data, vectors) as progress:
+        predictions = pktjax.predict(
+            pktjax.load_model(saved, model),
+            data,
+            assignments=assignment,
+            vectors=vectors,
+            allow_unseen=allow_unseen,
+            context=context,
+            memory=memory and memory * 1e9,
+            progress=progress,
+            reading=reading.keywords(),
+        )
+    _save_predictions(predictions, out, overwrite)
 
 
 @with_groups
@@ -166,31 +170,26 @@ def forecast(
     overwrite: Overwrite = False,
 ) -> None:
     """Give each student's probability of success on each problem, if it came next."""
-    options = {"problems": problem, "assignments": assignment, "allow_unseen": allow_unseen}
-    _write_predictions("forecast", saved, model, data, reading, vectors, out, overwrite, options)
+    from pktjax.report import results
+
+    with computing(results.prediction_files(out), overwrite, data, vectors) as progress:
+        forecasts = pktjax.forecast(
+            pktjax.load_model(saved, model),
+            data,
+            problems=problem,
+            assignments=assignment,
+            vectors=vectors,
+            allow_unseen=allow_unseen,
+            progress=progress,
+            reading=reading.keywords(),
+        )
+    _save_predictions(forecasts, out, overwrite)
 
 
-def _write_predictions(
-    command: str,
-    saved: Path,
-    model: str | None,
-    data: Path,
-    reading: Reading,
-    vectors: Path | None,
-    out: Path,
-    overwrite: bool,
-    options: dict[str, Any],
-) -> None:
-    from pktjax.report import console, results
-    from pktjax.report.progress import showing_progress
-    from pktjax.writing import files
+def _save_predictions(made: Any, out: Path, overwrite: bool) -> None:
+    from pktjax.report import console
 
-    files.check_writable(results.prediction_files(out), overwrite, data, vectors)
-    set_up_jax()
-    fitted, options = pktjax.load_model(saved, model), options | {"reading": reading.keywords()}
-    with showing_progress() as progress:
-        made = getattr(pktjax, command)(fitted, data, vectors=vectors, progress=progress, **options)
-    results.save_predictions(made, out, overwrite=overwrite)
+    pktjax.save_predictions(made, out, overwrite=overwrite)
     remarks = console.remarks(made.run)
     print(console.printable(f"Wrote {len(made.table):,} predictions to {out}{remarks}"))
 
@@ -253,15 +252,10 @@ def steps(
 ) -> None:
     """Test whether scaffold answers, or a program's test verdicts, help BKT predict."""
     from pktjax.report import console, results
-    from pktjax.report.progress import showing_progress
-    from pktjax.writing import files
 
-    files.check_writable(results.study_files(out), overwrite, data)
-    log = reading.read(data)
-    set_up_jax()
-    with showing_progress() as progress:
+    with computing(results.study_files(out), overwrite, data) as progress:
         study = pktjax.steps(
-            log,
+            reading.read(data),
             assignments=assignment,
             folds=folds,
             seed=seed,

@@ -15,7 +15,7 @@ from pktjax.cli.options import (
     Skills,
     with_groups,
 )
-from pktjax.cli.startup import set_up_jax
+from pktjax.cli.startup import computing
 
 
 @with_groups
@@ -33,16 +33,11 @@ def mastery(
 ) -> None:
     """Show each student's mastery of each skill, as a table and a page. Both name students."""
     from pktjax.report import console, results
-    from pktjax.report.progress import showing_progress
-    from pktjax.writing import files
 
     _, page, *_ = paths = results.mastery_files(out)
-    files.check_writable(paths, overwrite, data)
-    set_up_jax()
-    fitted = pktjax.load_model(saved)
-    with showing_progress() as progress:
+    with computing(paths, overwrite, data) as progress:
         found = pktjax.mastery(
-            fitted,
+            pktjax.load_model(saved),
             data,
             assignments=assignment,
             skills=skill,

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from typer import Typer
 
 from pktjax.errors import InputError
+from pktjax.progress import Progress
 
 _INTERRUPTED = 130  # Typer's exit status after Ctrl-C
 
@@ -46,6 +47,20 @@ def run_script(command: Callable[..., None], summary: str | None) -> None:
     app = new_app()
     app.command(help=summary)(command)
     run_app(app)
+
+
+@contextmanager
+def computing(
+    outputs: Collection[Path], overwrite: bool, *inputs: Path | None
+) -> Iterator[Progress]:
+    """Refuses outputs that it could not write before any work is done, and then shows progress."""
+    from pktjax.report.progress import showing_progress
+    from pktjax.writing.files import check_writable
+
+    check_writable(outputs, overwrite, *inputs)
+    set_up_jax()
+    with showing_progress() as progress:
+        yield progress
 
 
 @contextmanager
