@@ -16,9 +16,9 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from pktjax.knowledge import prompt
+from pktjax.knowledge import describing
+from pktjax.knowledge.describing import CONCEPTS, DESCRIPTION, Reply
 from pktjax.knowledge.pretrained import Pretrained, batches_by_length, fitting_in_memory
-from pktjax.knowledge.prompt import CONCEPTS, DESCRIPTION, Reply
 
 # From the tokens so far and the model's choice, to those that come next. An empty list ends.
 Steer = Callable[[list[int], int], list[int]]
@@ -86,8 +86,8 @@ class LocalGenerator:
     def _steer(self, written: list[int], choice: int) -> list[int]:
         """Follows the model, but turns to the concepts after one sentence, and ends after them."""
         text, wants_to_end = self._text(written), choice in self._end_tokens
-        if prompt.has_reached_concepts(DESCRIPTION + text) or not prompt.has_words(text):
-            return [] if wants_to_end or prompt.is_complete(DESCRIPTION + text) else [choice]
+        if describing.has_reached_concepts(DESCRIPTION + text) or not describing.has_words(text):
+            return [] if wants_to_end or describing.is_complete(DESCRIPTION + text) else [choice]
         rest, new_line, _ = self._text([*written, choice])[len(text) :].partition("\n")
         new_sentence = text.endswith(".") and re.match(" [A-Z]", rest)
         if wants_to_end or new_line or new_sentence:

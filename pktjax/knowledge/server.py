@@ -10,7 +10,7 @@ import httpx2
 import openai
 
 from pktjax.errors import InputError, refusing
-from pktjax.knowledge.prompt import Reply
+from pktjax.knowledge.describing import Reply
 
 _RETRIES = 2  # by the client, with growing waits, of timeouts, lost connections, 429 and 5xx
 _RATE_LIMIT_WAITS = (2, 4, 8, 16, 32, 60, 60, 60)  # seconds; most limits are by the minute

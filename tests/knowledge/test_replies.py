@@ -2,7 +2,7 @@
 
 import pytest
 
-from pktjax.knowledge.prompt import Reply, ask_about, is_complete, read_reply
+from pktjax.knowledge.describing import Reply, ask_about, is_complete, read_reply
 
 WANTED = "well_formed", "Sums a list. Concepts: loops, lists, sums"
 FORMS = [

@@ -14,7 +14,7 @@ import pytest
 import transformers
 
 from pktjax.errors import InputError
-from pktjax.knowledge.prompt import Reply, ask_about, read_reply
+from pktjax.knowledge.describing import Reply, ask_about, read_reply
 from tests.knowledge.helpers import CODES, GENERATOR, GOOD, log_of
 
 
