@@ -12,8 +12,8 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from pktjax.errors import InputError
-from pktjax.simulation.draft import Draft, Submission
+from pktjax.errors import InputError, refusing
+from pktjax.simulation.mistakes import Draft, Submission
 from pktjax.simulation.problems import Problem, draw_assignments, normal_scores
 from pktjax.simulation.solutions import draw_style
 from pktjax.writing.drafts import drafting, remove_abandoned_drafts
@@ -131,15 +131,13 @@ def simulate_course(
 def _claim(folder: Path) -> None:
     """Marks the folder as a simulated course, unless it holds something else."""
     metadata = folder / "DatasetMetadata.csv"
-    try:
+    with refusing(str(folder), "cannot hold a simulated course"):
         ours = metadata.is_file() and b"X-Simulated,true" in metadata.read_bytes().splitlines()
         if not ours and folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} holds other data: name a new or empty folder")
         (folder / "CodeStates").mkdir(parents=True, exist_ok=True)
         with _table(metadata, ("Property", "Value")) as table:
             table.writerows(_METADATA.items())
-    except OSError as error:
-        raise InputError(f"cannot write a simulated course to {folder}: {error.strerror}") from None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from pktjax.simulation.draft import Draft
+from pktjax.simulation.mistakes import Draft
 from pktjax.simulation.problems import draw_assignments
 from pktjax.simulation.solutions import _NAMES, draw_style
 
