@@ -110,7 +110,7 @@ def simulate_course(
     for name, size in sizes.items():
         if size < 1:
             raise InputError(f"a simulated course needs 1 or more {name}, not {size}")
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     _claim(folder)
     rng = Random(f"course {seed}")
     course = draw_assignments(rng, assignments, problems)

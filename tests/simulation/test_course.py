@@ -175,3 +175,10 @@ def test_other_data_is_never_overwritten(tmp_path, name):
         with pytest.raises(InputError, match=tmp_path.name):
             simulate_course(target, **TINY)
     assert contents(tmp_path) == before
+
+
+def test_a_tilde_is_the_home_folder_as_it_is_for_read_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert simulate_course("~/course", **TINY) == tmp_path / "home" / "course"
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
