@@ -66,10 +66,10 @@ class Switches:
         return tables.reordered(log, self.on)
 
     def variant(self, variant: Variant, data: Features, folds: Sequence[Fold]) -> Variant:
-        """Wraps an estimator that they all reach. The flaws leak from `data`, the assignment."""
+        """With a network wrapped. `data` is the whole assignment, for flaws to leak from."""
         if "time-softmax" in self.on:
             variant = variant.fixing(axis="time")
-        if not any(FLAWS[name].reach.networks for name in self.on):
+        if not (self.on and isinstance(variant.estimator, Network)):
             return variant
         flawed = object.__new__(_Flawed)
         vars(flawed).update(vars(variant.estimator), switches=self, data=data, folds=folds)
