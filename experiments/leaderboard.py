@@ -21,7 +21,7 @@ from typer import Exit, Option
 from pktjax.cli.startup import run_script, saying_how_to_resume, set_up_jax
 from pktjax.errors import InputError, refusing
 from pktjax.estimators.registry import MODELS, variant_of
-from pktjax.models.products import Precision
+from pktjax.models.kernels.products import Precision
 from pktjax.writing.drafts import drafting
 
 # The headline first, and then the cheap before the costly. Any other model comes last.

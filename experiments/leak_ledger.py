@@ -21,7 +21,7 @@ from pktjax.evaluation.comparing import Comparison
 from pktjax.evaluation.statistics import added_auc
 from pktjax.features.knowledge import kind_of, match_vectors, open_vectors
 from pktjax.flaws import FLAWS, WINDOW
-from pktjax.flaws.tables import in_last_window
+from pktjax.flaws.transforms import in_last_window
 from pktjax.progress import Progress
 from pktjax.report import console
 from pktjax.report.progress import showing_progress

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pktjax.report.console import printable
-from pktjax.report.tables import to_latex, to_markdown
+from pktjax.report.typesetting import to_latex, to_markdown
 
 ALL, YARDSTICK = "all together", "none, another seed"
 FILES = ("ledger.csv", "ledger.md", "ledger.tex", "ledger.png")

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from pktjax.cli.startup import run_script
 from pktjax.report.console import remarks
-from pktjax.report.tables import to_markdown
+from pktjax.report.typesetting import to_markdown
 from pktjax.writing.files import read_json, write_files
 
 

@@ -1,11 +1,8 @@
 """Sorts and groups millions of rows as integers, which is many times faster than as text."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from pandas.api.extensions import ExtensionArray
 
 
 def sort_order(*keys: np.ndarray) -> np.ndarray:
@@ -28,8 +25,8 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
     return inner[sort_order(keys[0][inner])]
 
 
-def changes(*keys: "np.ndarray | ExtensionArray") -> np.ndarray:
-    """True where a run starts of positions that are equal in every key."""
+def changes(*keys: Any) -> np.ndarray:
+    """True where a run starts of positions that are equal in every key, NumPy's or pandas'."""
     starts = np.zeros(len(keys[0]), bool)
     starts[:1] = True
     for key in keys:

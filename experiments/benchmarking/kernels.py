@@ -20,7 +20,7 @@ from benchmarking.bench import ASSISTMENTS, CPACK, Bench, Row
 from pktjax.estimators.best import Best
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import MODELS, variant_of
-from pktjax.models.products import gpu_options
+from pktjax.models.kernels.products import gpu_options
 from pktjax.sweep import groups
 
 NETWORKS = [

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pktjax.estimators.registry import MODELS
-from pktjax.report.tables import to_markdown
+from pktjax.report.typesetting import to_markdown
 from ranking.cells import Cell, finished_in
 from ranking.data_sets import DATA_SETS, PYKT
 from ranking.windows import SKILL_ROWS

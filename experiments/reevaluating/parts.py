@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pktjax.report.tables import to_latex, to_markdown
+from pktjax.report.typesetting import to_latex, to_markdown
 
 from . import heat_maps, layout, order_figure, paper, results
 from .plan import BASELINE, FIXED, LONGER, TUNED, TUNED_DKT, Experiment, Plan

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pktjax.errors import InputError
-from pktjax.probing.rounds import Weights
+from pktjax.probing.rounds import WeightChange
 
 _LEARNING_RATE, _WIDE = 0.01, 32  # a layer with more inputs than this learns more slowly
 
@@ -54,7 +54,7 @@ def borrowed(modules: Sequence[Any], train_mode: bool) -> Iterator[None]:
         yield
 
 
-def change_weights(modules: Sequence[Any], weights: Weights, rng: np.random.Generator) -> None:
+def change_weights(modules: Sequence[Any], weights: WeightChange, rng: np.random.Generator) -> None:
     for parameter, is_embedding in _trainable(modules):
         values = weights.applied(parameter.double().cpu().numpy(), is_embedding, rng)
         parameter.copy_(torch.as_tensor(values))

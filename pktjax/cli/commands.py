@@ -14,7 +14,7 @@ from pktjax.cli.options import (
     Data,
     Overwrite,
     Reading,
-    Training,
+    TrainingOptions,
     Vectors,
     column_map,
     with_groups,
@@ -62,7 +62,7 @@ def inspect(data: Data, reading: Reading) -> None:
 def fit(
     data: Data,
     reading: Reading,
-    training: Training,
+    training: TrainingOptions,
     model: Annotated[str, Option(help=MODEL_HELP)],
     out: Annotated[Path, Option(metavar="MODEL", help="The folder for the model.")],
     epochs: Annotated[

@@ -12,7 +12,7 @@ from pktjax.cli.options import (
     Overwrite,
     Protocol,
     Reading,
-    Training,
+    TrainingOptions,
     with_groups,
 )
 from pktjax.cli.startup import resumable, set_up_jax
@@ -23,7 +23,7 @@ from pktjax.errors import InputError
 def compare(
     data: Data,
     reading: Reading,
-    training: Training,
+    training: TrainingOptions,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     models: Annotated[
         str | None,

@@ -124,7 +124,7 @@ class Reading:
 
 
 @dataclasses.dataclass
-class Training:
+class TrainingOptions:
     assignment: Assignments = None
     skill: Skills = None
     pool: Annotated[bool, _training("--pool", help="Treat all assignments as one.")] = False
@@ -191,7 +191,7 @@ class Training:
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     own = inspect.signature(command).parameters
-    kinds = Reading, Training
+    kinds = Reading, TrainingOptions
     groups = {x.name: x.annotation for x in own.values() if x.annotation in kinds}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 

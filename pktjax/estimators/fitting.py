@@ -19,7 +19,7 @@ from pktjax.estimators.tuning import tune
 from pktjax.features.building import Features, FeatureSettings, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.features.planning import Fold
-from pktjax.models.products import Precision
+from pktjax.models.kernels.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.reading.log import TEST

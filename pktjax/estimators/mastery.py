@@ -88,9 +88,9 @@ def mastery(
         draws = draw_parameters(fit, names, training if is_real else None, replicates, rng)
         low, high = interval_of(draws[: len(fit.classes)], fit.values[: len(fit.classes)])
         classes = fit.classes.assign(value_low=low, value_high=high)
-        tables = standing_of(fit, own, fitted.features.context, draws)
+        standing = standing_of(fit, own, fitted.features.context, draws)
         parts.append(
-            [x.assign(assignment=name) for x in (*tables, classes[classes["skill"].isin(names)])]
+            [x.assign(assignment=name) for x in (*standing, classes[classes["skill"].isin(names)])]
         )
         progress.finished(str(name), f"resampled {resampled[name]}")
     pairs, by_skill, classes = map(joined, zip(*parts, strict=True))

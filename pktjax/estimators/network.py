@@ -11,6 +11,7 @@ import optax
 import pandas as pd
 
 from pktjax.errors import InputError, check_from_zero, check_positive, check_whole
+from pktjax.estimators.fitted_network import FittedNetwork, fallback_of
 from pktjax.estimators.interface import (
     SCHEDULE,
     Estimator,
@@ -20,7 +21,6 @@ from pktjax.estimators.interface import (
     check_sizes,
     with_checked,
 )
-from pktjax.estimators.trained import FittedNetwork, fallback_of
 from pktjax.features.attempts import Sizes
 from pktjax.features.planning import Prepared, prepare
 from pktjax.features.vocabulary import Vocabulary

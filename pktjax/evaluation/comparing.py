@@ -30,7 +30,7 @@ from pktjax.evaluation.verdict import listed
 from pktjax.features.building import FeatureSettings, has_code
 from pktjax.features.knowledge import Vectors
 from pktjax.flaws import WINDOW, Switches
-from pktjax.models.products import Precision
+from pktjax.models.kernels.products import Precision
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log, log_of, read_log
 from pktjax.simulation import simulate_course

@@ -83,8 +83,8 @@ def run_contests(
         for name, split in splits.items():
             own = built.take(rows_of[name])
             for variant in variants:
-                label, inputs = runs.label_of(name, variant.name), variant.estimator.inputs
-                task = Task(own.only(inputs), split.folds, seeds, workers, label)
+                label = runs.label_of(name, variant.name)
+                task = Task(own.only(variant.estimator.inputs), split.folds, seeds, workers, label)
                 contests[name, variant.name] = _Contest(task, variant, rules, found[variant.name])
         notes.progress.expect(sum(contest.count_jobs() for contest in contests.values()))
         programs = max(len({x.model for x in each.candidates}) for each in contests.values())

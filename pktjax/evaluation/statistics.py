@@ -179,7 +179,7 @@ def _scores(rows: pd.DataFrame, draws: Draws) -> Iterator[dict[str, Any]]:
     if parts["assignment"].nunique() == 1:
         by_fold = parts.groupby("model")["auc"]
         others |= {"folds": by_fold.size(), "auc_std": by_fold.std(ddof=0)}
-    found = pd.DataFrame(others).to_dict("index")
+    found: Any = pd.DataFrame(others).to_dict("index")
     return ({"model": model, **found[model], **draws.figures(model)} for model in draws["auc"])
 
 

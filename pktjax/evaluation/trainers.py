@@ -17,7 +17,7 @@ from pktjax.features.building import FeatureSettings, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.features.planning import Prepared, prepare
 from pktjax.reading import Data, log_of
-from pktjax.sweep.outcomes import member_of
+from pktjax.sweep.trials import member_of
 from pktjax.training import Setup, Stopping, Training, train
 
 _train = jax.jit(train, static_argnums=0)

@@ -102,7 +102,7 @@ class Features(NamedTuple):
     def where(self, keep: "pd.Series[bool] | np.ndarray") -> "Features":
         return self._replace(table=self.table[np.asarray(keep)])
 
-    def take(self, places: np.ndarray) -> "Features":
+    def take(self, places: Any) -> "Features":
         return self._replace(table=self.table.iloc[places])
 
     def item_names(self) -> pd.Series:

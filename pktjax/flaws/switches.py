@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError, check_whole
+from pktjax.estimators.fitted_network import FittedNetwork
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator, Task
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import Variant
-from pktjax.estimators.trained import FittedNetwork
 from pktjax.features.building import Features
 from pktjax.features.planning import Fold, Prepared
 from pktjax.features.vocabulary import Vocabulary, fit_vocabulary
-from pktjax.flaws import tables
+from pktjax.flaws import transforms
 from pktjax.flaws.registry import FLAWS, flaws_named
-from pktjax.flaws.wrappers import AlwaysDropout, Padded
+from pktjax.flaws.wrappers import AlwaysDropout, ShownPadding
 from pktjax.models.dropout import Dropout
 from pktjax.reading import Log
 from pktjax.sweep import Outcome, Trial
@@ -63,7 +63,7 @@ class Switches:
             raise InputError("left-padding and last-window take --window, in place of --context.")
 
     def log(self, log: Log) -> Log:
-        return tables.reordered(log, self.on)
+        return transforms.reordered(log, self.on)
 
     def variant(self, variant: Variant, data: Features, folds: Sequence[Fold]) -> Variant:
         """With a network wrapped. `data` is the whole assignment, for flaws to leak from."""
@@ -79,15 +79,15 @@ class Switches:
     def read(self, table: pd.DataFrame) -> np.ndarray:
         """[N] True for the attempts that a model is given."""
         if "last-window" in self.on:
-            return tables.in_last_window(table, self.window).to_numpy()
+            return transforms.in_last_window(table, self.window).to_numpy()
         return np.ones(len(table), bool)
 
     def scored(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """The predictions that count, of those made in order for the attempts of `read`."""
         if self.has_window:
-            predictions = predictions[~tables.opens_full_window(predictions, self.window)]
+            predictions = predictions[~transforms.opens_full_window(predictions, self.window)]
         if "first-by-row" in self.on:
-            return predictions.assign(first_attempt=tables.changes_problem(predictions))
+            return predictions.assign(first_attempt=transforms.changes_problem(predictions))
         return predictions
 
 
@@ -100,13 +100,17 @@ class _Flawed(Network):
         prepared = super().prepare(task, batch_size, epochs, fit=self._vocabulary, **others)
         if not self.switches.has_window:
             return prepared
-        return prepared._replace(data=tables.without_openers(prepared.data, self.switches.window))
+        return prepared._replace(
+            data=transforms.without_openers(prepared.data, self.switches.window)
+        )
 
     def trial(self, fold: int, seed: int) -> Trial:
         trial, on = super().trial(fold, seed), self.switches.on
         window, paths = self.switches.window * ("left-padding" in on), "padding-paths" in on
         return (
-            trial._replace(model=Padded(trial.model, window, paths)) if window or paths else trial
+            trial._replace(model=ShownPadding(trial.model, window, paths))
+            if window or paths
+            else trial
         )
 
     def fitted(self, outcome: Outcome, prepared: Prepared, fallback: Any) -> FittedNetwork:

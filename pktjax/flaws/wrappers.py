@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from pktjax.features.attempts import NONE, Attempts, locate_rows
 from pktjax.models.contract import Model, Params, logits_and_losses, needs_of, trainable
 from pktjax.models.dropout import Dropout
-from pktjax.models.rows import read_rows
+from pktjax.models.kernels.rows import read_rows
 
 
 @dataclasses.dataclass(frozen=True)
-class Padded:
+class ShownPadding:
     """Shows `model` the padding of a dense batch as if it were data."""
 
     model: Model

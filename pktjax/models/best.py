@@ -11,9 +11,9 @@ from jax import lax
 from pktjax.features.attempts import Attempts
 from pktjax.models.contract import LOSSES
 from pktjax.models.dropout import Dropout, drop
+from pktjax.models.kernels.recurrence import GRU, run_recurrence
+from pktjax.models.kernels.rows import mean_of_rows, read_rows
 from pktjax.models.layers import Layer, linear
-from pktjax.models.recurrence import GRU, run_recurrence
-from pktjax.models.rows import mean_of_rows, read_rows
 
 _GAINS = (0.3, 0.2, 0.2, 0.2)  # of the shared slopes, and of each situation's own
 

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from pktjax.errors import InputError
 from pktjax.features.attempts import Attempts
 from pktjax.models.dropout import Dropout, drop
+from pktjax.models.kernels.recurrence import LSTM, run_recurrence
+from pktjax.models.kernels.rows import mean_of_rows, read_rows
 from pktjax.models.layers import Layer, linear
-from pktjax.models.recurrence import LSTM, run_recurrence
-from pktjax.models.rows import mean_of_rows, read_rows
 
 Drop = Callable[[jax.Array], jax.Array]
 

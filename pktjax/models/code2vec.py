@@ -18,9 +18,9 @@ from pktjax.errors import check_choice
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.features.batches import distinct
 from pktjax.models.dropout import Dropout, dropout_scale, salt_of
+from pktjax.models.kernels.products import product
+from pktjax.models.kernels.rows import map_rows, on_cpu, read_rows
 from pktjax.models.layers import Layer, linear
-from pktjax.models.products import product
-from pktjax.models.rows import map_rows, on_cpu, read_rows
 
 Axis = Literal["paths", "time"]
 Scorer = Literal["tanh", "linear"]

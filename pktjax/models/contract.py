@@ -12,7 +12,7 @@ import optax
 from pktjax.errors import InputError, check_choice
 from pktjax.features.attempts import COLUMN, JOINT_SKILLS, KNOWN, Attempts, named
 from pktjax.models.dropout import Dropout
-from pktjax.models.rows import on_cpu
+from pktjax.models.kernels.rows import on_cpu
 
 Params = Any  # nested dictionaries of arrays
 INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")

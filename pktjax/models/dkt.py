@@ -15,9 +15,9 @@ from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.code2vec import Axis, CodeEncoder, Scorer, attention_weights
 from pktjax.models.contract import Params
 from pktjax.models.dropout import Dropout
+from pktjax.models.kernels.recurrence import GRU, LSTM
+from pktjax.models.kernels.rows import read_rows
 from pktjax.models.layers import Layer, Tracer
-from pktjax.models.recurrence import GRU, LSTM
-from pktjax.models.rows import read_rows
 from pktjax.models.sequence import Sequence
 
 

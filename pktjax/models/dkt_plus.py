@@ -16,7 +16,7 @@ import optax
 from pktjax.features.attempts import Attempts
 from pktjax.models.blocks import Published
 from pktjax.models.dropout import Dropout, drop
-from pktjax.models.rows import map_rows, mean_of_rows
+from pktjax.models.kernels.rows import map_rows, mean_of_rows
 
 
 class DKTPlus(Published):

@@ -15,8 +15,8 @@ from pktjax.features.attempts import NONE, Attempts, Evidence
 from pktjax.features.segments import strictly_earlier
 from pktjax.models.contract import LIVE
 from pktjax.models.dropout import Dropout, drop
+from pktjax.models.kernels.rows import mean_of_rows, read_rows
 from pktjax.models.layers import Layer
-from pktjax.models.rows import mean_of_rows, read_rows
 
 _UNIT = 256  # signals are summed as integers, so that no other history can round a total
 # Adam moves every weight at one pace, so these factors set how fast each part learns.

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.contract import LIVE
-from pktjax.models.products import product, products_in
-from pktjax.models.recurrence import Cell, advance, run_recurrence
-from pktjax.models.rows import map_rows, read_rows, sum_of_rows
+from pktjax.models.kernels.products import product, products_in
+from pktjax.models.kernels.recurrence import Cell, advance, run_recurrence
+from pktjax.models.kernels.rows import map_rows, read_rows, sum_of_rows
 
 
 class Layer(nn.Module):

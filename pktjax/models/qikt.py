@@ -20,7 +20,7 @@ import optax
 from pktjax.features.attempts import Attempts
 from pktjax.models.blocks import Published, dropper
 from pktjax.models.dropout import Dropout
-from pktjax.models.rows import mean_of_rows
+from pktjax.models.kernels.rows import mean_of_rows
 
 
 class QIKT(Published):

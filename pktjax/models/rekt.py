@@ -19,7 +19,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from pktjax.models.blocks import Published, by_head, dropper
-from pktjax.models.rows import read_rows
+from pktjax.models.kernels.rows import read_rows
 from pktjax.models.sequence import Sequence
 
 

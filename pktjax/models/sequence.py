@@ -23,7 +23,7 @@ from pktjax.models.contract import (
     weighted_loss,
 )
 from pktjax.models.dropout import Dropout, drop
-from pktjax.models.rows import map_rows, mean_of_rows, on_cpu, read_rows, sum_rows
+from pktjax.models.kernels.rows import map_rows, mean_of_rows, on_cpu, read_rows, sum_rows
 
 _SHORTEST = 16  # of the lengths that a CPU pads windows to
 _SEARCH = "scan_unrolled"  # a loop would cost an accelerator a launch at each turn

@@ -36,7 +36,7 @@ from pktjax.probing.rounds import (
     SCALED,
     Auditable,
     Round,
-    Weights,
+    WeightChange,
 )
 from pktjax.reading import Data, Log, Options
 from pktjax.reading.ordering import rank_in_time
@@ -220,7 +220,7 @@ def _padded(attempts: Attempts, largest: Attempts) -> Attempts:
     return padded.replace(lengths=lengths, difficulty=attempts.difficulty)
 
 
-def _changed(params: Params, weights: Weights, rng: np.random.Generator) -> Params:
+def _changed(params: Params, weights: WeightChange, rng: np.random.Generator) -> Params:
     def changed(path: Any, leaf: Any) -> Any:
         if not jax.dtypes.issubdtype(leaf.dtype, np.floating):
             return leaf

@@ -18,7 +18,7 @@ from pktjax.probing.verdict import FAILED, INCONCLUSIVE, PASSED, REMARK, Audit, 
 _SCALED_ROUNDING = 1e-4  # large weights magnify rounding errors too
 
 
-class Weights(NamedTuple):
+class WeightChange(NamedTuple):
     """A change to a model's weights. Fresh ones can hide a leak that training would switch on."""
 
     condition: str
@@ -42,10 +42,10 @@ class Weights(NamedTuple):
         return scale * values * rng.lognormal(0, 0.2, values.shape)
 
 
-PERTURBED = Weights("with the weights perturbed")
+PERTURBED = WeightChange("with the weights perturbed")
 SCALED = (
-    Weights("with the weight matrices scaled by 3", matrices=3, embeddings=3),
-    Weights("with the embeddings scaled by 10", embeddings=10),
+    WeightChange("with the weight matrices scaled by 3", matrices=3, embeddings=3),
+    WeightChange("with the embeddings scaled by 10", embeddings=10),
 )
 IN_TRAINING = "in train mode"
 
@@ -54,7 +54,7 @@ class Round(NamedTuple):
     function: Function
     table: pd.DataFrame
     condition: str = ""  # completes "This showed ..."
-    weights: Weights | None = None  # if the user's own were changed
+    weights: WeightChange | None = None  # if the user's own were changed
     turns: Sequence[int] = range(TURNS)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from pktjax.evaluation.bootstrap import ALPHA
 from pktjax.report.charts import Bars, Pen
 from pktjax.report.page import Table
-from pktjax.report.tables import to_latex
+from pktjax.report.typesetting import to_latex
 from pktjax.report.wording import figure, p_value, span, with_span
 
 LOSSES = {"log_loss": "Log-loss", "rmse": "RMSE", "brier": "Brier"}

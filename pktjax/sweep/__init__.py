@@ -3,8 +3,8 @@
 from typing import Any
 
 from pktjax.errors import InputError
-from pktjax.sweep.outcomes import Outcome, Trial
-from pktjax.sweep.trials import sweep
+from pktjax.sweep.scheduling import sweep
+from pktjax.sweep.trials import Outcome, Trial
 from pktjax.sweep.workers import Workers
 
 __all__ = ["Outcome", "Trial", "Workers", "sweep", "workers_on"]

@@ -15,7 +15,7 @@ import numpy as np
 from pktjax.errors import InputError, refusing
 from pktjax.models.contract import Params
 from pktjax.progress import Progress
-from pktjax.sweep.outcomes import Outcome, Trial
+from pktjax.sweep.trials import Outcome, Trial
 from pktjax.writing.drafts import DRAFT_PATTERN, drafting
 
 FOLDER = "checkpoints"  # in a command's --out

@@ -26,8 +26,8 @@ import jax
 
 from pktjax.compile_cache import MOST_PROGRAMS, use_compile_cache
 from pktjax.errors import InputError, refusing
-from pktjax.models.products import Precision
-from pktjax.models.rows import on_cpu
+from pktjax.models.kernels.products import Precision
+from pktjax.models.kernels.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.keys import software
 from pktjax.sweep.workers import Workers, hardware

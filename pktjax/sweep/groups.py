@@ -14,8 +14,8 @@ from jax.stages import Compiled, Lowered, Traced
 
 from pktjax.compile_cache import make_room_for_a_program
 from pktjax.features.batches import Dataset
-from pktjax.models.products import gpu_options
-from pktjax.models.rows import on_cpu
+from pktjax.models.kernels.products import gpu_options
+from pktjax.models.kernels.rows import on_cpu
 from pktjax.sweep.memory import does_not_fit
 from pktjax.training.loop import Member, Setup, Training, run_epoch, start_training
 

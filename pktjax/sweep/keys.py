@@ -16,7 +16,7 @@ from jax.interpreters.mlir import make_ir_context
 from pktjax.features.planning import Prepared
 from pktjax.models.contract import hyperparameters_of
 from pktjax.sweep.groups import lower_alone
-from pktjax.sweep.outcomes import Trial, member_of
+from pktjax.sweep.trials import Trial, member_of
 from pktjax.training import Optimizer, Setup
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax")

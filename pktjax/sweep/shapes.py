@@ -14,7 +14,7 @@ from pktjax.features.batches import Dataset, Plan
 from pktjax.features.padding import grown, padded, round_up
 from pktjax.features.planning import Prepared
 from pktjax.models.contract import Model, item_tables_of
-from pktjax.models.rows import on_cpu
+from pktjax.models.kernels.rows import on_cpu
 
 _ROWS, _HISTORIES, _BATCHES = 2**13, 2**9, 64
 _MOST_ROWS = 2**14  # an assignment of a course of 400 students has fewer

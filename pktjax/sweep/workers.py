@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from pktjax.compile_cache import MOST_PROGRAMS
 from pktjax.errors import InputError, check_choice, check_positive
-from pktjax.models.products import Precision, on_a_recent_gpu
-from pktjax.models.rows import on_cpu
+from pktjax.models.kernels.products import Precision, on_a_recent_gpu
+from pktjax.models.kernels.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.checkpoints import Checkpoints
 from pktjax.sweep.memory import usual_memory

@@ -12,7 +12,7 @@ from pktjax.features.batches import Capacities, Dataset, Plan, take_batch
 from pktjax.metrics import auc
 from pktjax.models.contract import Model, Params, trainable, weighted_loss
 from pktjax.models.dropout import Dropout
-from pktjax.models.products import Precision, products_in
+from pktjax.models.kernels.products import Precision, products_in
 from pktjax.training.optimizer import Optimizer
 from pktjax.training.passes import Learner, Weights, predict_logits, train_epoch
 

@@ -13,9 +13,9 @@ from pktjax.features.attempts import NONE, Array, Attempts
 from pktjax.features.batches import Batch, Capacities, Capacity, Dataset, take_batch
 from pktjax.models.contract import Model, Params, batch_loss, logits_and_losses
 from pktjax.models.dropout import Dropout
-from pktjax.models.products import products_in
-from pktjax.models.rows import longest_in_sweep, on_cpu
-from pktjax.training import tables
+from pktjax.models.kernels.products import products_in
+from pktjax.models.kernels.rows import longest_in_sweep, on_cpu
+from pktjax.training import lazy_adam
 
 
 class Weights(NamedTuple):
@@ -99,9 +99,9 @@ def train_epoch(
         return weights, carried[1] + sums
 
     model, largest, data = learner.model, learner.capacities[-1], learner.data
-    if adams_rate is not None and tables.are_huge(model, weights.params, data, largest):
+    if adams_rate is not None and lazy_adam.are_huge(model, weights.params, data, largest):
         arguments = model, largest, adams_rate, weights, data, learner.fold, batches
-        weights, sums = tables.scan_touched_rows(step, *arguments)
+        weights, sums = lazy_adam.scan_touched_rows(step, *arguments)
         loss, weight = sums.sum(axis=0)
     else:
         weights, (loss, weight) = _over_batches(add_step, (weights, jnp.zeros(2, "f4")), batches)

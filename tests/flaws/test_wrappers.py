@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from experiments import torch_baseline
-from pktjax.flaws.wrappers import Padded, _fill_path_slots
+from pktjax.flaws.wrappers import ShownPadding, _fill_path_slots
 from pktjax.models import DKT, ECKT, CodeDKT
 from pktjax.models.dropout import dropout_scale
 from tests.examples import SIZES, pack, random_histories, shrink
@@ -56,7 +56,7 @@ def dense_logits(network, window, paths_count):
 )
 def test_padding_equals_a_dense_batchs(model, window, paths):
     model, count = shrink(model), sum(LENGTHS)
-    padded, rng = Padded(model, window, paths), np.random.default_rng(0)
+    padded, rng = ShownPadding(model, window, paths), np.random.default_rng(0)
     shapes = jax.eval_shape(padded.init, jax.random.key(0), ATTEMPTS)
     params = jax.tree.map(lambda x: rng.normal(0, 0.3, x.shape).astype(np.float32), shapes)
     logits = np.asarray(jax.jit(padded.apply)(params, ATTEMPTS, None))[:count]

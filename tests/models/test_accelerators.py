@@ -10,7 +10,7 @@ import pytest
 
 import pktjax
 from pktjax.models import DKT, ECKT, SimpleKT, attend, map_rows, read_rows
-from pktjax.models.products import products_in
+from pktjax.models.kernels.products import products_in
 from pktjax.sweep import Workers
 from pktjax.sweep.memory import free_memory
 from tests.examples import course, pack, random_histories, shrink

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from experiments import torch_baseline
-from pktjax.models import DKT, ECKT, CodeDKT, fused
+from pktjax.models import DKT, ECKT, CodeDKT
 from pktjax.models.contract import batch_loss
+from pktjax.models.kernels import fused
 from tests.examples import EVERY_VARIANT, SIZES, pack, random_histories, shrink, variant_id
 
 # Enough rows, paths and pairs for several blocks each, the last of them partly filled.

@@ -14,7 +14,7 @@ from pktjax.estimators.interface import Estimator
 from pktjax.estimators.registry import variant_of
 from pktjax.models import DKT, ECKT, CodeDKT, Dropout
 from pktjax.models.dropout import dropout_scale, salt_of
-from pktjax.models.rows import map_rows
+from pktjax.models.kernels.rows import map_rows
 from tests.examples import pack, random_histories, shrink
 
 ATTEMPTS = pack(random_histories(0, [5, 9, 2]), rows=20)

@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 
 from pktjax import models
-from pktjax.models import SimpleKT, Sizes, attention, pack_attempts, simplekt
+from pktjax.models import SimpleKT, Sizes, pack_attempts, simplekt
+from pktjax.models.kernels import attention
 
 MODEL = SimpleKT(width=8, heads=2, layers=2, window=20)
 LENGTHS = [3, 90, 0, 41]

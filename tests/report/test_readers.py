@@ -11,7 +11,7 @@ import pktjax
 from pktjax.evaluation.verdict import verdict_on
 from pktjax.report import console
 from pktjax.report.fonts import family_with
-from pktjax.report.tables import to_latex
+from pktjax.report.typesetting import to_latex
 from tests.examples import course
 
 TABLE = course(120).drop(columns=["assignment", "code", "score", "language"])

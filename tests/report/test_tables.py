@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from pktjax.report.tables import to_latex, to_markdown
+from pktjax.report.typesetting import to_latex, to_markdown
 
 MARKUP = [
     *("a|b", r"a\|b", "ends\\", "*DKT*", "_x_", "`code`", "~~gone~~", "&amp;", "<b>bold</b>"),

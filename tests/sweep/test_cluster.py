@@ -27,7 +27,7 @@ distributed = pytest.importorskip("distributed")
 WORKER = """
 import os, pathlib, sys, time
 from distributed.cli.dask_worker import main
-from pktjax.sweep.trials import _Training
+from pktjax.sweep.scheduling import _Training
 
 before, train, sizes, go = sys.argv.pop(), _Training._train, [], pathlib.Path("go")
 

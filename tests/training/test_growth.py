@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 import pktjax
-from pktjax.estimators import trained
+from pktjax.estimators import fitted_network
 from pktjax.features import planning
 from pktjax.features.building import build_features
 from pktjax.features.planning import prepare
 from pktjax.models import DKT, CodeDKT, EvidenceKT
 from pktjax.sweep import Trial, Workers, groups, sweep
-from pktjax.sweep.outcomes import member_of
-from pktjax.training import Setup, tables, train
+from pktjax.sweep.trials import member_of
+from pktjax.training import Setup, lazy_adam, train
 from tests.examples import course, shrink
 
 
@@ -48,10 +48,10 @@ def test_stepping_only_the_touched_rows_follows_optaxs_adam(model, monkeypatch):
     table = answers(40, 4, 60).assign(code=course(30)["code"].to_numpy()[:160])
     model, prepared = shrink(model), prepared_for(table, getattr(model, "needs", ()))
     dense = weights(model, prepared)
-    monkeypatch.setattr(tables, "_HUGE", 1)
+    monkeypatch.setattr(lazy_adam, "_HUGE", 1)
     assert np.quantile(np.abs(weights(model, prepared) - dense), 0.99) < 1e-4
     if isinstance(model, DKT):  # what is usually called lazy Adam
-        monkeypatch.setattr(tables, "_LASTING", 0)
+        monkeypatch.setattr(lazy_adam, "_LASTING", 0)
         assert np.quantile(np.abs(weights(model, prepared) - dense), 0.99) > 1e-2
 
 
@@ -74,8 +74,10 @@ def fitted():
 
 
 def test_predict_takes_fewer_students_at_once_where_memory_is_short(monkeypatch):
-    table, asked, in_batches = answers(64, 250, 5), [], trained._in_batches
-    monkeypatch.setattr(trained, "_in_batches", lambda *x: asked.append(x[1]) or in_batches(*x))
+    table, asked, in_batches = answers(64, 250, 5), [], fitted_network._in_batches
+    monkeypatch.setattr(
+        fitted_network, "_in_batches", lambda *x: asked.append(x[1]) or in_batches(*x)
+    )
     ample, short = (pktjax.predict(fitted(), table, memory=x).table for x in (None, 6e6))
     assert asked == [2**14, 2**14, 2**11]
     pd.testing.assert_frame_equal(short, ample, atol=1e-6)

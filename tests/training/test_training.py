@@ -19,7 +19,7 @@ from pktjax.features.planning import batch_sizes, prepare
 from pktjax.models import DKT, CodeDKT
 from pktjax.sweep import Trial, Workers, sweep
 from pktjax.sweep.groups import compile_program
-from pktjax.sweep.outcomes import member_of
+from pktjax.sweep.trials import member_of
 from pktjax.training import Setup, Stopping, train
 from pktjax.training.loop import start_training
 from tests.examples import course, folds_of, shrink

@@ -60,7 +60,7 @@ class BKTEstimator(Estimator):
     def started_from(self, earlier: Fitted | None) -> Self:
         if not isinstance(earlier, FittedBKT | None):
             raise InputError("--start is for BKT, and takes a fitted BKT.")
-        return dataclasses.replace(self, start=earlier and earlier.fit)
+        return dataclasses.replace(self, start=earlier.fit if earlier else None)
 
     def doubts_about(self, parameters: pd.DataFrame) -> Iterator[str]:
         at_bound = parameters["at_bound"].ne("")

@@ -11,8 +11,8 @@ import pandas as pd
 from pktjax.code import describe_paths
 from pktjax.errors import InputError
 from pktjax.estimators import runs
+from pktjax.estimators.fitted_network import FittedNetwork
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.trained import FittedNetwork
 from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import NONE, UNKNOWN, Attempts
 from pktjax.features.building import Features, build_features

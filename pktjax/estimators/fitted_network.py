@@ -20,7 +20,7 @@ from pktjax.features.planning import batch_sizes, capacities_for
 from pktjax.features.vocabulary import Vocabulary, encode_problems
 from pktjax.features.windows import lay_out
 from pktjax.models.contract import Model, Params, hyperparameters_of, needs_of
-from pktjax.models.products import gpu_options
+from pktjax.models.kernels.products import gpu_options
 from pktjax.sorting import spread
 from pktjax.sweep.memory import does_not_fit, usual_memory
 from pktjax.sweep.shapes import SpareItems
@@ -86,7 +86,7 @@ class FittedNetwork(Fitted):
         return entry | {"items": list(self.items)}, arrays | self.vocabulary._asdict()
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:
-        from pktjax.estimators.stepping import Stepper
+        from pktjax.estimators.live_network import Stepper
 
         if getattr(self.model, "carries_state", False) and not named(COLUMN, needs_of(self.model)):
             return Stepper(self, settings, knowledge_width)

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from pktjax.features.attempts import Attempts
-from pktjax.models import fused
-from pktjax.models.products import product
-from pktjax.models.rows import longest_in_sweep, on_cpu, read_rows, sum_blocks
+from pktjax.models.kernels import fused
+from pktjax.models.kernels.products import product
+from pktjax.models.kernels.rows import longest_in_sweep, on_cpu, read_rows, sum_blocks
 
 Parts = Sequence[jax.Array]  # [..., H] each
 

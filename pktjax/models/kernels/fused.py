@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from pktjax.models.products import on_a_recent_gpu
+from pktjax.models.kernels.products import on_a_recent_gpu
 
 _WIDEST = 128  # whose weights about fill a multiprocessor's registers
 

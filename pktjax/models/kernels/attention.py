@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.models.blocks import by_head, masked_softmax
-from pktjax.models.rows import longest_in_sweep, on_cpu, read_rows
+from pktjax.models.kernels.rows import longest_in_sweep, on_cpu, read_rows
 
 _BLOCK = 48  # rows that share their keys
 _SHORT_TIE = 8  # rows by which a tie may begin before a block, and still read the keys near it

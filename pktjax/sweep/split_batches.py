@@ -19,7 +19,7 @@ from pktjax.features.attempts import NONE
 from pktjax.features.batches import Dataset
 from pktjax.features.planning import capacities_of, rows_of
 from pktjax.models.contract import splits_batches
-from pktjax.models.products import products_in
+from pktjax.models.kernels.products import products_in
 from pktjax.sweep.groups import (
     ON_A_CPU,
     RUNS_ONCE,
@@ -30,9 +30,9 @@ from pktjax.sweep.groups import (
     start_group,
 )
 from pktjax.training import loop
+from pktjax.training.lazy_adam import are_huge
 from pktjax.training.loop import Member, Setup, Training
 from pktjax.training.passes import Gradient, Weights
-from pktjax.training.tables import are_huge
 
 # Below these, handing out parts takes longer than it saves, and so does compiling for them.
 _LEAST_ROWS, _LEAST_ROWS_OF_A_PART = 20_000, 500

@@ -12,7 +12,7 @@ from pktjax.features.building import build_features
 from pktjax.features.planning import prepare
 from pktjax.models import DKT, SimpleKT, per_sequence
 from pktjax.models.contract import needs_of
-from pktjax.sweep import Trial, Workers, parts, sweep
+from pktjax.sweep import Trial, Workers, split_batches, sweep
 from pktjax.training import Stopping
 from tests.examples import course
 
@@ -47,10 +47,10 @@ class Inherits(WronglySplit):
 @pytest.fixture
 def splits(monkeypatch):
     """The number of parts of each program that was split."""
-    monkeypatch.setattr(parts, "_LEAST_ROWS", 0)
-    monkeypatch.setattr(parts, "_LEAST_ROWS_OF_A_PART", 1)
-    counts, split = [], parts.SplitProgram
-    monkeypatch.setattr(parts, "SplitProgram", lambda *x: counts.append(x[-1]) or split(*x))
+    monkeypatch.setattr(split_batches, "_LEAST_ROWS", 0)
+    monkeypatch.setattr(split_batches, "_LEAST_ROWS_OF_A_PART", 1)
+    counts, split = [], split_batches.SplitProgram
+    monkeypatch.setattr(split_batches, "SplitProgram", lambda *x: counts.append(x[-1]) or split(*x))
     return counts
 
 

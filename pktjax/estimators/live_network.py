@@ -11,15 +11,15 @@ from scipy.special import expit
 from pktjax.code import extract_paths
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
+from pktjax.estimators.fitted_network import FittedNetwork
 from pktjax.estimators.interface import Chance
-from pktjax.estimators.trained import FittedNetwork
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.features.building import FeatureSettings, identities
 from pktjax.features.evidence import evidence_of
 from pktjax.features.padding import grown
 from pktjax.features.vocabulary import encode_paths, encode_problems
 from pktjax.models.contract import LIVE, needs_of
-from pktjax.models.products import products_in
+from pktjax.models.kernels.products import products_in
 
 
 class Memory(NamedTuple):

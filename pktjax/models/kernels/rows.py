@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
-from pktjax.models.products import sums_in_any_order
+from pktjax.models.kernels.products import sums_in_any_order
 
 RowFunction = Callable[[Any, Any], Any]
 

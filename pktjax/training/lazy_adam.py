@@ -15,7 +15,7 @@ from jax import lax
 from pktjax.features.attempts import NONE, Array, Attempts
 from pktjax.features.batches import Capacity, Dataset, distinct, take_batch
 from pktjax.models.contract import Model, Params, item_tables_of
-from pktjax.models.rows import read_rows
+from pktjax.models.kernels.rows import read_rows
 
 _HUGE = 2**24  # weights in one table
 _B1, _B2, _EPSILON = 0.9, 0.999, 1e-8  # optax's defaults
