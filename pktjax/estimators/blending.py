@@ -9,7 +9,15 @@ import pandas as pd
 from scipy.special import expit, log_expit, log_softmax, logit, softmax
 
 from pktjax.estimators.attempt import Attempt
-from pktjax.estimators.interface import Chance, Fitted, Follower, State, check_sizes, predict_rows
+from pktjax.estimators.interface import (
+    Chance,
+    Fitted,
+    Follower,
+    State,
+    check_sizes,
+    predict_rows,
+    state_of,
+)
 from pktjax.features.building import Features, FeatureSettings
 
 _SUREST = 1e-6  # or one member's 0 or 1 would overrule all the others
@@ -95,10 +103,10 @@ class Blend(Fitted):
         settings, arrays = dict(self.settings), dict[str, Any](weights=self.weights)
         for name, own in self.fits.items():
             for number, fitted in enumerate(own):
-                entry, arrays[f"{name} {number}"] = fitted.state()
+                entry, arrays[f"{name} {number}"] = state_of(fitted)
                 entries[name].append(entry)
             # They can decide what a member reads, which is settled before any fit is loaded.
-            settings |= {f"{name}.{k}": x for k, x in entry.get("settings", {}).items()}
+            settings |= {f"{name}.{k}": x for k, x in entry["settings"].items()}
         return {"settings": settings, "fits": entries}, arrays
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:

@@ -21,6 +21,7 @@ from pktjax.estimators.interface import (
     Result,
     Task,
     predict_rows,
+    restored,
     validated,
     with_checked,
 )
@@ -123,7 +124,7 @@ class Ensemble(Estimator):
     def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> Blend:
         fits = {
             name: [
-                member.replace(**own.get("settings", {})).load(own, arrays.get(f"{name} {k}", {}))
+                restored(member, own, arrays.get(f"{name} {k}", {}))
                 for k, own in enumerate(entry["fits"][name])
             ]
             for name, member in self.parts.items()

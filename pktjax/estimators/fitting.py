@@ -10,7 +10,7 @@ import pandas as pd
 
 from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
-from pktjax.estimators.grid import grid_from
+from pktjax.estimators.grid import check_same_inputs, grid_from
 from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
@@ -136,7 +136,6 @@ def fit(
     winners = _winners(tuned, variant.name)
     compared = next(iter(winners.values()), {})
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
-    estimator.check(log)
     skills = compared.get("skills") if skills is None else skills
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     if log.splits is not None:
@@ -147,6 +146,10 @@ def fit(
         name: variant.estimator if tuned is None else _winner(variant, winners, name)
         for name in sorted(table[runs.GROUP].unique())
     }
+    check_same_inputs(variant.name, chosen.values())
+    for own in dict.fromkeys(chosen.values()):
+        own.check(log)
+    estimator = next(iter(chosen.values()))
     if start is not None:
         first, *others = start.predictors.values()  # an only fit starts every assignment
         earlier = start.predictors.get if others else lambda _: first

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,18 @@ class Grid:
                 "A grid with `runs` has no validation students to choose by, so give one value "
                 "for `learning_rate` and for every other setting."
             )
+        check_same_inputs(variant.name, found)
         return found
+
+
+def check_same_inputs(name: str, estimators: Iterable[Estimator]) -> None:
+    """They are given one encoding of the log, and one weighting of its answers."""
+    first, *others = (x.inputs for x in estimators)
+    if unlike := frozenset().union(*(first ^ x for x in others)):
+        raise InputError(
+            f"The hyperparameters of {name} change what it is given: they differ in "
+            f"{min(unlike)!r}. Give each choice as a model of its own, as in MODEL+name=value."
+        )
 
 
 def _turn(name: str, names: list[str]) -> tuple[int, int]:

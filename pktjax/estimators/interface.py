@@ -21,6 +21,7 @@ State = tuple[dict[str, Any], dict[str, Any]]  # for JSON, and nested dictionari
 SCHEDULE = ("batch_size", "max_epochs", "patience", "least_gain")
 TRAINING = ("learning_rate", "dropout", "optimizer", "average", *SCHEDULE)
 RESULTS = ("assignment", "model", "data", "fold", "folds", "epoch", "epochs", "loss", "runs")
+_MADE_WITH = "\0made with"  # no attribute can have this name
 
 
 class Chance(NamedTuple):
@@ -67,7 +68,7 @@ class Fitted:
         return {}
 
     def state(self) -> State:
-        """All that `Estimator.load` needs. Hyperparameters under "settings" are restored first."""
+        """All that `Estimator.load` needs, which is called with this fit's hyperparameters."""
         raise NotImplementedError
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:
@@ -222,6 +223,24 @@ def _fit_batch(workers: Workers, shared: tuple[Any, ...], jobs: Sequence[Job]) -
     task = Task(data, folds, seeds, workers, label)
     fits = jobs[0].estimator.fit_together(task, jobs)
     return [validated(job, fitted, task) for job, fitted in zip(jobs, fits, strict=True)]
+
+
+def made_by(estimator: Estimator, fitted: Fitted) -> Fitted:
+    """Notes the hyperparameters on a fit, which may be frozen, for `state_of` to save."""
+    vars(fitted)[_MADE_WITH] = estimator.hyperparameters()
+    return fitted
+
+
+def state_of(fitted: Fitted) -> State:
+    """With the hyperparameters under "settings", unless the fit has put its own choice there."""
+    entry, arrays = fitted.state()
+    return {"settings": vars(fitted)[_MADE_WITH]} | entry, arrays
+
+
+def restored(estimator: Estimator, entry: dict[str, Any], arrays: dict[str, Any]) -> Fitted:
+    """The inverse of `state_of`."""
+    own = estimator.replace(**entry.get("settings", {}))
+    return made_by(own, own.load(entry, arrays))
 
 
 def with_checked(model: Any, values: Mapping[str, Any]) -> Any:

@@ -85,8 +85,7 @@ class FittedIRT(Fitted):
         return {"problem": list(self.problems)}
 
     def state(self) -> State:
-        entry = {"problems": list(self.problems), "settings": self.model.hyperparameters()}
-        return entry, {"weights": self.weights}
+        return {"problems": list(self.problems)}, {"weights": self.weights}
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> "FittedIRT":
         return self

@@ -98,12 +98,9 @@ def mastery(
 
     settings = {"replicates": replicates, "seed": seed, "resampled": resampled}
     run = runs.record(log, (), notes, command="mastery", settings=settings, model=fitted.run)
-    tables = (
-        pairs.sort_values("student", kind="stable", ignore_index=True),
-        by_skill.sort_values("mastery", kind="stable", ignore_index=True),
-        classes,
-    )
-    return Mastery(*(marked_as(run, x) for x in tables), run)
+    pairs = pairs.sort_values("student", kind="stable", ignore_index=True)
+    by_skill = by_skill.sort_values("mastery", kind="stable", ignore_index=True)
+    return Mastery(marked_as(run, pairs), marked_as(run, by_skill), marked_as(run, classes), run)
 
 
 def _remarks(pairs: pd.DataFrame, skills: pd.DataFrame) -> list[str]:

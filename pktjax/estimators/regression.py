@@ -151,7 +151,7 @@ class Regression(Fitted):
 
     def state(self) -> State:
         names = {"problems": list(self.problems), "skills": list(self.skills), "clock": self.clock}
-        return names | {"settings": self.model.hyperparameters()}, {"weights": self.weights}
+        return names, {"weights": self.weights}
 
     def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> "Regression":
         return self

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pktjax.errors import InputError
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.interface import Estimator, check_sizes
+from pktjax.estimators.interface import Estimator, check_sizes, restored, state_of
 from pktjax.estimators.registry import MODELS, AnyModel, built_in_name, variant_of
 from pktjax.estimators.training_log import Digests
 from pktjax.features.building import FeatureSettings
@@ -31,7 +31,7 @@ def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -
     check_savable(fitted.estimator)
     entries, arrays = {}, {}
     for number, (name, predictor) in enumerate(fitted.predictors.items()):
-        entries[name], own = predictor.state()
+        entries[name], own = state_of(predictor)
         digests = {_DIGESTS: fitted.digests[name]._asdict()} if name in fitted.digests else {}
         arrays[str(number)] = own | digests
     # safetensors would save a transposed array with wrong values.
@@ -84,11 +84,10 @@ def load_model(folder: Where, model: AnyModel | None = None) -> FittedModel:
         check_sizes(assignments=(len(entries), len(arrays)))
         arrays = {name: arrays[str(number)] for number, name in enumerate(entries)}
         digests = {k: Digests(**x.pop(_DIGESTS)) for k, x in arrays.items() if _DIGESTS in x}
-        own = {name: base.replace(**entry.get("settings", {})) for name, entry in entries.items()}
         return FittedModel(
             name=description["name"],
-            estimator=next(iter(own.values())),
-            predictors={name: x.load(entries[name], arrays[name]) for name, x in own.items()},
+            estimator=base.replace(**next(iter(entries.values())).get("settings", {})),
+            predictors={name: restored(base, x, arrays[name]) for name, x in entries.items()},
             pooled=description["pooled"],
             features=FeatureSettings().over(description["features"]),
             knowledge_width=description["knowledge_width"],

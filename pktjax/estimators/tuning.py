@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.estimators.interface import Estimator, Fitted, Job, Result, Task
+from pktjax.estimators.interface import Estimator, Fitted, Job, Result, Task, made_by
 from pktjax.sweep import Workers
 from pktjax.tables import joined, keyed
 
@@ -73,7 +73,7 @@ def tune(task: Task, candidates: Sequence[Estimator], nested: bool = False) -> T
         own = (results[estimator, number] for number in choosing)
         return float(np.mean([-np.inf if x.figures["diverged"] else x.score for x in own]))
 
-    fitted = {number: fit for x, number in chosen if (fit := results[x, number].fitted)}
+    fitted = {k: made_by(x, fit) for x, k in chosen if (fit := results[x, k].fitted)}
     winner = max(dict(chosen), key=mean_score) if fitted else None
     return Tuned(winner, fitted, pd.DataFrame(trainings), joined(curves))
 

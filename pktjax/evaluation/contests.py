@@ -1,5 +1,6 @@
 """The routine behind `compare` and `cross_validate`: split, audit, tune and score."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -64,10 +65,11 @@ def run_contests(
 ) -> Contests:
     """Runs each model on each `runs.GROUP` of `table`. `machine` has keywords of `Workers`."""
     protocol, grid = rules.protocol, rules.grid
-    for variant in variants:
-        variant.estimator.check(log)
+    candidates = {variant.name: grid.candidates(variant) for variant in variants}
+    for estimator in itertools.chain(*candidates.values()):
+        estimator.check(log)
     table, splits = protocol.split_each(log, table, notes)
-    needs = {need for variant in variants for need in variant.estimator.inputs}
+    needs = {need for first, *_ in candidates.values() for need in first.inputs}
     built = build_features(log, table, needs, rules.features or FeatureSettings(), rules.vectors)
     built = built._replace(memory=machine.get("memory"))
     notes.say(*built.notes)
@@ -75,7 +77,7 @@ def run_contests(
     for name, split in splits.items():
         trains[rows_of[name]] = split.folds[0].train
     vetted = partial(vet, log, built, trains, notes.say, rules.audit, rules.allow_leaks)
-    found = {variant.name: vetted(variant.name, grid.candidates(variant)) for variant in variants}
+    found = {name: vetted(name, own) for name, own in candidates.items()}
     seeds = [(protocol.seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
 
     with workers_on(cluster, progress=notes.progress, **machine) as workers:
@@ -84,7 +86,9 @@ def run_contests(
             own = built.take(rows_of[name])
             for variant in variants:
                 label = runs.label_of(name, variant.name)
-                task = Task(own.only(variant.estimator.inputs), split.folds, seeds, workers, label)
+                task = Task(
+                    own.only(candidates[variant.name][0].inputs), split.folds, seeds, workers, label
+                )
                 contests[name, variant.name] = _Contest(task, variant, rules, found[variant.name])
         notes.progress.expect(sum(contest.count_jobs() for contest in contests.values()))
         programs = max(len({x.model for x in each.candidates}) for each in contests.values())

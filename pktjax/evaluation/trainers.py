@@ -38,6 +38,7 @@ class Trainer:
             numbers: `learning_rate`, `dropout`, and those that the network was given for its
                 optimizer and its `average`.
         """
+        self.network.check_names(numbers)
         (_, usual_seed), *_ = self.prepared.plans
         trial = self.network.trial(0, usual_seed)
         member, own = member_of(trial, self.prepared), dict(trial.numbers)

@@ -61,3 +61,30 @@ class FittedStreak(pktjax.Fitted):
 
     def predict(self, data):
         return {"p_correct": self.shares[self.last(data.table)]}
+
+
+@dataclasses.dataclass(frozen=True)
+class Share(pktjax.Estimator):
+    """The student's own share correct. `load` takes `strength` from the estimator."""
+
+    strength: float = 1.0
+
+    def fit(self, data, fold, seed):
+        return FittedShare(data.table["correct"][fold.train].mean(), self.strength)
+
+    def load(self, entry, arrays):
+        return FittedShare(entry["overall"], self.strength)
+
+
+@dataclasses.dataclass(frozen=True)
+class FittedShare(pktjax.Fitted):
+    overall: float
+    strength: float
+
+    def predict(self, data):
+        earlier = pktjax.Earlier(data.table)
+        right = earlier.total(data.table["correct"]) + self.strength * self.overall
+        return {"p_correct": right / (earlier.count() + self.strength)}
+
+    def state(self):
+        return {"overall": self.overall}, {}
