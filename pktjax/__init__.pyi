@@ -11,11 +11,11 @@ from .bkt import BKT as BKT
 from .code import PathSettings as PathSettings
 from .errors import InputError as InputError
 from .estimators.ensemble import Ensemble as Ensemble
+from .estimators.fitted import Fitted as Fitted
 from .estimators.fitting import fit as fit
 from .estimators.forecasting import forecast as forecast
 from .estimators.grid import Grid as Grid
 from .estimators.interface import Estimator as Estimator
-from .estimators.interface import Fitted as Fitted
 from .estimators.live import Live as Live
 from .estimators.mastery import mastery as mastery
 from .estimators.network import Network as Network

@@ -14,7 +14,8 @@ from scipy.special import expit
 import pktjax
 from pktjax.estimators import runs
 from pktjax.estimators.blending import choose_weights, logits_of
-from pktjax.estimators.interface import Task, predict_rows
+from pktjax.estimators.fitted import predict_rows
+from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import variant_of
 from pktjax.estimators.tuning import tune
 from pktjax.evaluation.measures import measure

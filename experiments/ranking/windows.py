@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pktjax.estimators.interface import Fitted, predict_rows
+from pktjax.estimators.fitted import Fitted, predict_rows
 from pktjax.features.building import Features
 from pktjax.reading.merging import skills_in
 from pktjax.sorting import changes, first_of_run, spread

@@ -67,8 +67,8 @@ class BKT:
         for name, value in vars(self).items():
             if isinstance(value, Mapping):
                 value = json.dumps(value, sort_keys=True, default=np.generic.item) if value else ""
-            elif name in BKTParams._fields and np.ndim(value):
-                value = ":".join(map(str, value))
+            elif name in BKTParams._fields:
+                value = as_limit(value)
             object.__setattr__(self, name, value.item() if isinstance(value, np.generic) else value)
         for name in ("pseudo_counts", "shrinkage", "tolerance"):
             check_from_zero(f"BKT's {name}", getattr(self, name))
@@ -109,6 +109,11 @@ class BKT:
                     "answer would leave mastery higher than a right one."
                 )
         return low, high
+
+
+def as_limit(value: Any) -> Any:
+    """With a pair of bounds as text."""
+    return ":".join(map(str, value)) if np.ndim(value) else value
 
 
 def _interval(name: str, limit: Any) -> tuple[float, float]:

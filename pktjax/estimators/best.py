@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from pktjax.estimators.fitted import Fitted, State
 from pktjax.estimators.fitted_network import FittedNetwork
-from pktjax.estimators.interface import Estimator, Fitted, Job, Result, State, Task
+from pktjax.estimators.interface import Estimator, Job, Result, Task
 from pktjax.estimators.network import Network
 from pktjax.features.building import Features
 from pktjax.features.earlier import Earlier

@@ -9,15 +9,8 @@ import pandas as pd
 from scipy.special import expit, log_expit, log_softmax, logit, softmax
 
 from pktjax.estimators.attempt import Attempt
-from pktjax.estimators.interface import (
-    Chance,
-    Fitted,
-    Follower,
-    State,
-    check_sizes,
-    predict_rows,
-    state_of,
-)
+from pktjax.estimators.fitted import Chance, Fitted, Follower, State, check_sizes, predict_rows
+from pktjax.estimators.interface import state_of
 from pktjax.features.building import Features, FeatureSettings
 
 _SUREST = 1e-6  # or one member's 0 or 1 would overrule all the others
@@ -57,10 +50,10 @@ def cross_fitted(logits: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
 class HeldOut(Fitted):
     """Predictions that were already made, for rows of the same table."""
 
-    made: pd.DataFrame
+    made: pd.DataFrame  # indexed by `row`
 
     def predict(self, data: Features) -> dict[str, Any]:
-        return {name: self.made[name].loc[data.table.index] for name in Chance._fields}
+        return {name: self.made[name].loc[data.table["row"]] for name in Chance._fields}
 
 
 @dataclasses.dataclass

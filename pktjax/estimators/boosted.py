@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pktjax.estimators.interface import Estimator, Fitted
+from pktjax.estimators.fitted import Fitted
+from pktjax.estimators.interface import Estimator
 from pktjax.estimators.tabular import Tabular
 from pktjax.features.building import Features
 from pktjax.features.planning import Fold

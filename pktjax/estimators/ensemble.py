@@ -14,13 +14,12 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators.blending import Blend, HeldOut, choose_weights, cross_fitted, logits_of
+from pktjax.estimators.fitted import Fitted, predict_rows
 from pktjax.estimators.interface import (
     Estimator,
-    Fitted,
     Job,
     Result,
     Task,
-    predict_rows,
     restored,
     validated,
     with_checked,
@@ -109,7 +108,7 @@ class Ensemble(Estimator):
             members = _named(names)
         flags = {x: values.pop(x) for x in super().hyperparameters() if x in values}
         copy = with_checked(dataclasses.replace(self, members=members), flags)
-        copy.check_names({k: x for k, x in values.items() if k.split(".")[0] not in copy.parts})
+        copy.check_names(x for x in values if x.split(".")[0] not in copy.parts)
         return dataclasses.replace(copy, members=[_with_settings(x, values) for x in members])
 
     def jobs_at_once(self, workers: Any) -> int:
@@ -175,7 +174,7 @@ class Ensemble(Estimator):
         blend = self._blend(fits, choose_weights(logits, rows["correct"].to_numpy()))
         unseen = np.any([x["unseen"] for x in made], axis=0)
         chances = {"p_correct": cross_fitted(logits, rows), "unseen": unseen}
-        blend.held_out = HeldOut(pd.DataFrame(chances, rows.index))
+        blend.held_out = HeldOut(pd.DataFrame(chances, pd.Index(rows["row"])))
         return blend
 
     def _blend(self, fits: dict[str, list[Fitted]], weights: np.ndarray) -> Blend:
@@ -192,13 +191,13 @@ class Ensemble(Estimator):
 
 def _named(members: "str | Sequence[AnyModel]") -> tuple["Variant", ...]:
     """A second member of one kind is `dkt#2`."""
-    from pktjax.estimators.registry import Variant, built_in_name, variant_of
+    from pktjax.estimators.registry import built_in_name, variant_of
 
     given = members.split("/") if isinstance(members, str) else members
     if not isinstance(given, list | tuple) or not given:
         raise InputError("An ensemble takes a list of one or more models.")
     found, seen = [], Counter[str]()
-    for variant in (x if isinstance(x, Variant) else variant_of(x) for x in given):
+    for variant in map(variant_of, given):
         seen[kind := built_in_name(variant.estimator) or variant.estimator.name] += 1
         found.append(variant._replace(name=kind + f"#{seen[kind]}" * (seen[kind] > 1)))
     return tuple(found)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 
 from pktjax.compile_cache import make_room_for_a_program
-from pktjax.estimators.interface import Fitted, Follower, State, smoothed_share
+from pktjax.estimators.fitted import Fitted, Follower, State, smoothed_share
 from pktjax.features.attempts import COLUMN, NONE, Sizes, named
 from pktjax.features.building import ITEM, PROBLEM, Features, FeatureSettings
 from pktjax.features.earlier import Earlier

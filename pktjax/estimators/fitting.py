@@ -10,8 +10,9 @@ import pandas as pd
 
 from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
+from pktjax.estimators.fitted import Fitted
 from pktjax.estimators.grid import check_same_inputs, grid_from
-from pktjax.estimators.interface import SCHEDULE, Estimator, Fitted, Task
+from pktjax.estimators.interface import SCHEDULE, Estimator, Task
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.estimators.training_log import Digests, digests_of, read_alike, skills_by_problem
@@ -103,6 +104,7 @@ def fit(
     Every student of `data` bears on the result, so it can be scored fairly only on others.
 
     Args:
+        model: For one that a dictionary named in `compare`, `{name: model}`.
         skills: Only attempts with these skills are read, now and whenever the model is used.
         forget: For BKT, the same as "bkt+forget".
         start: For BKT, an earlier fit. EM starts from it, for the skills that it has.
@@ -215,6 +217,11 @@ def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:
         every = {x: {name: dict(y) for name, y in own.items()} for x, own in (tuned or {}).items()}
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError("The settings are not those of a comparison.") from error
+    if every and model not in every:
+        raise InputError(
+            f"The settings hold no winner for {model}, only for {', '.join(every)}. Give --model "
+            "as it was given to `compare`: in Python, as {name: model} if a dictionary named it."
+        )
     return every.get(model, {})
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
+from pktjax.estimators.fitted import predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.interface import predict_rows
 from pktjax.estimators.predicting import ROWS_AT_ONCE, Predictions, features_for, open_for
 from pktjax.features.attempts import KNOWN, named
 from pktjax.features.knowledge import Vectors

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pktjax.bkt import BKTParams
+from pktjax.bkt.settings import as_limit
 from pktjax.errors import InputError, refusing
-from pktjax.estimators.interface import SCHEDULE, Estimator
+from pktjax.estimators.interface import SCHEDULE, TRAINING, Estimator
 from pktjax.estimators.network import check_number
 from pktjax.estimators.registry import Variant
+from pktjax.models.contract import Plain
 
 _AXES = ("learning_rate", "dropout")
 _FIELDS = (*_AXES, *SCHEDULE, "runs")
@@ -56,7 +59,7 @@ class Grid:
     def candidates(self, variant: Variant, search: bool = True) -> list[Estimator]:
         """Without `search`, or with `runs`, the model's own grid is not used."""
         own = dict(variant.estimator.grid) if search and not self.runs else {}
-        given = {x: getattr(self, x) for x in (*_AXES, *SCHEDULE) if getattr(self, x) is not None}
+        given = self._given()
         axes = {x: own[x] for x in own if x not in given} | dict(self.settings) | given
         found = [variant.estimator]
         # The optimizer decides which numbers there are. The two rates vary fastest.
@@ -67,8 +70,21 @@ class Grid:
                 "A grid with `runs` has no validation students to choose by, so give one value "
                 "for `learning_rate` and for every other setting."
             )
+        found[0].check_names(own.keys() - _settable(found) - {*TRAINING})
         check_same_inputs(variant.name, found)
         return found
+
+    def idle(self, variants: Sequence[Variant]) -> list[str]:
+        """What it sets that none of these models takes from it."""
+        taken = set().union(*(_settable(self.candidates(x)) - x.pinned for x in variants))
+        return [name for name in (*self._given(), *self.settings) if name not in taken]
+
+    def _given(self) -> dict[str, Any]:
+        return {x: getattr(self, x) for x in (*_AXES, *SCHEDULE) if getattr(self, x) is not None}
+
+
+def _settable(estimators: Iterable[Estimator]) -> set[str]:
+    return {name for x in estimators for name in x.hyperparameters()}
 
 
 def check_same_inputs(name: str, estimators: Iterable[Estimator]) -> None:
@@ -96,7 +112,15 @@ def _listed(name: str, values: Any) -> tuple[Any, ...]:
     listed = np.atleast_1d(np.array(values, object))
     if not len(listed):
         raise InputError(f"{name} lists no values.")
-    return tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+    plain = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+    if name in BKTParams._fields:  # whose bounds may be pairs
+        plain = tuple(map(as_limit, plain))
+    if not all(isinstance(x, Plain) for x in plain):  # `fit` could not be handed such a winner
+        raise InputError(
+            f"A grid takes numbers, text, flags and None for {name}. For anything else, such as a "
+            "tuple or a function, give each choice as a model of its own."
+        )
+    return plain
 
 
 GRIDS = {

@@ -1,79 +1,25 @@
-"""What `compare`, `fit`, `predict`, `Live` and saving ask of any model."""
+"""What `compare`, `fit` and saving ask of any model. `fitted.py` has what they ask of its fits."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self, get_args, get_origin
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError, check_choice, check_whole
-from pktjax.estimators.attempt import Attempt
-from pktjax.features.building import Features, FeatureSettings
+from pktjax.estimators.fitted import Fitted, State, predict_rows
+from pktjax.features.building import Features
 from pktjax.features.planning import Fold
-from pktjax.features.segments import strictly_earlier
 from pktjax.models import contract
 from pktjax.reading import Log
 from pktjax.sweep import Workers
 
-State = tuple[dict[str, Any], dict[str, Any]]  # for JSON, and nested dictionaries of arrays
 # A network's. In a grid, these names mean nothing else.
 SCHEDULE = ("batch_size", "max_epochs", "patience", "least_gain")
 TRAINING = ("learning_rate", "dropout", "optimizer", "average", *SCHEDULE)
 RESULTS = ("assignment", "model", "data", "fold", "folds", "epoch", "epochs", "loss", "runs")
 _MADE_WITH = "\0made with"  # no attribute can have this name
-
-
-class Chance(NamedTuple):
-    p_correct: float
-    unseen: bool  # training never saw the problem or skill, so a fallback is used
-
-
-class Follower(Protocol):
-    """Follows one student in constant time. A memory is never changed in place."""
-
-    def start(self) -> Any:
-        """The memory of no attempts."""
-
-    def update(self, memory: Any, attempt: Attempt, is_tied: bool) -> Any:
-        """The memory after an attempt, which may tie with the one before."""
-
-    def chances(self, memory: Any, questions: Sequence[Attempt]) -> list[Chance]:
-        """For each question, if it were the next."""
-
-
-class Fitted:
-    """A model that has been fitted. Only `predict` is required."""
-
-    def predict(self, data: Features) -> Mapping[str, Any]:
-        """[N] `p_correct` for each row of `data.table`, from its student's strictly earlier rows.
-
-        `unseen`, true where a fallback was used, and any other arrays become columns too.
-        """
-        raise NotImplementedError
-
-    def for_validation(self) -> "Fitted":
-        """What predicts its fold's validation rows, if it was itself trained on some of them."""
-        return self
-
-    def known(self) -> dict[str, Sequence[str]]:
-        """The names that it was trained on, under "problem" and "skill", the main one first.
-
-        "item" stands for whichever of the two `FeatureSettings.index` names.
-        """
-        return {}
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Its "parameters" and "class_parameters", if people can read them."""
-        return {}
-
-    def state(self) -> State:
-        """All that `Estimator.load` needs, which is called with this fit's hyperparameters."""
-        raise NotImplementedError
-
-    def follower(self, settings: FeatureSettings, knowledge_width: int | None) -> Follower | None:
-        """With None, `Live` keeps the history and calls `predict`."""
-        return None
 
 
 class Job(NamedTuple):
@@ -164,6 +110,14 @@ class Estimator:
     def why_not_saved(self) -> str | None:
         return "it has no `load`" if type(self).load is Estimator.load else None
 
+    def given_again(self) -> dict[str, Any]:
+        """The fields that a file cannot hold, such as functions, as names to check when loading."""
+        own = contract.unwrapped(self.model)
+        if type(own).__module__.startswith("pktjax.") or not dataclasses.is_dataclass(own):
+            return {}
+        others = {x.name for x in dataclasses.fields(own)} - {*self.hyperparameters()}
+        return {x: spelled(getattr(own, x)) for x in sorted(others - {*contract.FLAX_FIELDS})}
+
     @property
     def model(self) -> Any:
         """The object that was given, where this one only adapts it."""
@@ -210,8 +164,8 @@ class Estimator:
         self.check_names(values)
         return with_checked(self, values)
 
-    def check_names(self, values: Mapping[str, Any]) -> None:
-        if unknown := values.keys() - self.hyperparameters().keys():
+    def check_names(self, names: Iterable[str]) -> None:
+        if unknown := {*names} - self.hyperparameters().keys():
             raise InputError(
                 f"{self.name} has no setting {min(unknown)!r}. It has: "
                 f"{', '.join(self.hyperparameters()) or 'none'}."
@@ -226,20 +180,25 @@ def _fit_batch(workers: Workers, shared: tuple[Any, ...], jobs: Sequence[Job]) -
 
 
 def made_by(estimator: Estimator, fitted: Fitted) -> Fitted:
-    """Notes the hyperparameters on a fit, which may be frozen, for `state_of` to save."""
-    vars(fitted)[_MADE_WITH] = estimator.hyperparameters()
+    """Notes on a fit, which may be frozen, what made it, for `state_of` to save."""
+    given = estimator.given_again()
+    vars(fitted)[_MADE_WITH] = {"settings": estimator.hyperparameters(), "given": given}
     return fitted
 
 
 def state_of(fitted: Fitted) -> State:
     """With the hyperparameters under "settings", unless the fit has put its own choice there."""
     entry, arrays = fitted.state()
-    return {"settings": vars(fitted)[_MADE_WITH]} | entry, arrays
+    return vars(fitted)[_MADE_WITH] | entry, arrays
 
 
 def restored(estimator: Estimator, entry: dict[str, Any], arrays: dict[str, Any]) -> Fitted:
     """The inverse of `state_of`."""
     own = estimator.replace(**entry.get("settings", {}))
+    if "given" in entry and entry["given"] != own.given_again():
+        raise InputError(
+            f"{own.name} was saved with {entry['given']}, but is given with {own.given_again()}."
+        )
     return made_by(own, own.load(entry, arrays))
 
 
@@ -247,16 +206,17 @@ def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
     """A copy of a dataclass, each of whose new values is of the kind that it replaces."""
     current, fields = contract.hyperparameters_of(model), contract.hyperparameter_fields(model)
     free = {"dropout"} - contract.needs_of(model)  # the traced rate does not reach such a model
-    if taken := current.keys() & {*TRAINING, *RESULTS} - free:
+    if taken := current.keys() & {*TRAINING * contract.is_network(model), *RESULTS} - free:
+        hint = " It gets the grid's rate as an argument of `apply`." * (min(taken) == "dropout")
         raise InputError(
             f"{contract.name_of(model)} has a field {min(taken)!r}, a name that grids and results "
-            "use. Rename it. (A model gets the grid's dropout rate as an argument of `apply`.)"
+            f"use. Rename it.{hint}"
         )
     for name, value in values.items():
         annotation, kind, what = fields[name][1].type, type(current[name]), f"The setting {name!r}"
         if get_origin(annotation) is Literal:
             check_choice(what, value, get_args(annotation))
-        elif get_args(annotation):
+        elif get_args(annotation) or current[name] is None:
             continue  # takes several types, which the model checks
         elif kind is int:
             check_whole(what, value, min(1, current[name]))
@@ -266,28 +226,11 @@ def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
     return contract.replace_hyperparameters(model, values)
 
 
-def predict_rows(fitted: Fitted, data: Features, rows: np.ndarray | None = None) -> pd.DataFrame:
-    """Predictions for the [N] `rows`, or all, under their index. No later row is even passed."""
-    if rows is not None:
-        backwards = pd.Series(rows, data.table.index)[::-1]
-        needed = backwards.groupby(data.table["student"][::-1].array).cummax().to_numpy()[::-1]
-        return predict_rows(fitted, data.where(needed))[rows[needed]]
-    table, made = data.table, {"p_correct": None, "unseen": False, **fitted.predict(data)}
-    p_correct = np.asarray(made["p_correct"], float)
-    if p_correct.shape != (len(table),) or not ((p_correct >= 0) & (p_correct <= 1)).all():
-        raise InputError(
-            f"{type(fitted).__name__}.predict must give `p_correct`, with a probability for each "
-            f"of the {len(table):,} rows."
-        )
-    columns = {name: getattr(x, "array", x) for name, x in made.items()} | {"p_correct": p_correct}
-    start, end = strictly_earlier(table["moment"].to_numpy(), pd.factorize(table["student"])[0])
-    return table[["row", "student", "problem", "correct", "assignment"]].assign(
-        **columns, position=np.arange(len(table)) - start, seen=end - start
-    )
-
-
 def validated(job: Job, fitted: Fitted, task: Task) -> Result:
     """Scores a fit by its validation AUC, or by minus its loss where there is one class."""
+    if not isinstance(fitted, Fitted):
+        kind = type(fitted).__name__
+        raise InputError(f"{job.estimator.name}.fit must return a pktjax.Fitted, not a {kind}.")
     auc = score = np.nan
     if (rows := task.folds[job.fold].validation).any():
         from sklearn.metrics import log_loss, roc_auc_score  # a second that `fit` need not wait
@@ -303,13 +246,9 @@ def validated(job: Job, fitted: Fitted, task: Task) -> Result:
     return Result(job, fitted, score, figures)
 
 
-def smoothed_share(correct: np.ndarray) -> float:
-    """The share correct, with half an answer each way, which keeps one class finite."""
-    return (correct.sum() + 0.5) / (len(correct) + 1)
-
-
-def check_sizes(**sizes: tuple[int, int]) -> None:
-    """For `load`: each name has the size that the description gives, and that of the arrays."""
-    for name, (described, held) in sizes.items():
-        if described != held:
-            raise ValueError(f"it describes {described:,} {name}, but its arrays hold {held:,}")
+def spelled(value: Any) -> Any:
+    """For JSON, and the same in every process."""
+    if isinstance(value, tuple | list):
+        return [*map(spelled, value)]
+    is_plain = isinstance(value, contract.Plain)
+    return repr(value) if is_plain else getattr(value, "__name__", type(value).__name__)

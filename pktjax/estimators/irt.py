@@ -12,12 +12,12 @@ from scipy.special import expit, log_expit, softmax
 
 from pktjax.errors import check_positive
 from pktjax.estimators.attempt import Attempt
-from pktjax.estimators.interface import Chance, Estimator, Fitted, State, check_sizes
+from pktjax.estimators.fitted import Chance, Fitted, State, check_sizes
+from pktjax.estimators.interface import Estimator
 from pktjax.estimators.regression import logistic_weights
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.earlier import Earlier
 from pktjax.features.planning import Fold
-from pktjax.features.windows import windows_of
 
 _NODES = np.linspace(-4, 4, 33)  # the abilities that a student may have, in standard deviations
 
@@ -70,16 +70,16 @@ class FittedIRT(Fitted):
     weights: np.ndarray  # the intercept, then each problem's easiness
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
-        table, history, scored = windows_of(data.table, data.settings.context)
+        table = data.table
         logit, unseen = self._logits(table["problem"])
-        earlier, sign = Earlier(table, None, history), 2.0 * table["correct"].to_numpy() - 1
+        earlier, sign = Earlier(table), 2.0 * table["correct"].to_numpy() - 1
         # A running mean over the abilities, so that memory does not grow with their number.
         p_correct, log_total = np.zeros(len(table)), np.full(len(table), -np.inf)
         for ability, log_prior in zip(self._abilities, self.start(), strict=True):
             log_weight = log_prior + earlier.total(log_expit(sign * (logit + ability)))
             log_total = np.logaddexp(log_total, log_weight)
             p_correct += np.exp(log_weight - log_total) * (expit(logit + ability) - p_correct)
-        return {"p_correct": p_correct[scored], "unseen": unseen[scored]}
+        return {"p_correct": p_correct, "unseen": unseen}
 
     def known(self) -> dict[str, Sequence[str]]:
         return {"problem": list(self.problems)}

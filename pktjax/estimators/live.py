@@ -9,8 +9,8 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt, Usual, in_tie_order, name_of
+from pktjax.estimators.fitted import Chance, predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.interface import Chance, predict_rows
 from pktjax.estimators.predicting import features_for
 from pktjax.features.attempts import COLUMN, KNOWN, named
 from pktjax.reading import NO_SKILL, Log, Options

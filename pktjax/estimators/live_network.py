@@ -11,8 +11,8 @@ from scipy.special import expit
 from pktjax.code import extract_paths
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
+from pktjax.estimators.fitted import Chance
 from pktjax.estimators.fitted_network import FittedNetwork
-from pktjax.estimators.interface import Chance
 from pktjax.features.attempts import NONE, Attempts
 from pktjax.features.building import FeatureSettings, identities
 from pktjax.features.evidence import evidence_of

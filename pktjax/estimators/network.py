@@ -4,27 +4,22 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from inspect import signature
 from numbers import Real
 from typing import Any, Self
 
+import flax.linen as nn
 import optax
 import pandas as pd
 
 from pktjax.errors import InputError, check_from_zero, check_positive, check_whole
+from pktjax.estimators.fitted import check_sizes
 from pktjax.estimators.fitted_network import FittedNetwork, fallback_of
-from pktjax.estimators.interface import (
-    SCHEDULE,
-    Estimator,
-    Job,
-    Result,
-    Task,
-    check_sizes,
-    with_checked,
-)
+from pktjax.estimators.interface import SCHEDULE, Estimator, Job, Result, Task, with_checked
 from pktjax.features.attempts import Sizes
 from pktjax.features.planning import Prepared, prepare
 from pktjax.features.vocabulary import Vocabulary
-from pktjax.models.contract import Model, hyperparameters_of, is_network, unwrapped
+from pktjax.models.contract import Model, hyperparameters_of, is_network, name_of, unwrapped
 from pktjax.sweep import Outcome, Trial, Workers, sweep
 from pktjax.training import Stopping
 from pktjax.training.optimizer import AnyOptimizer, numbers_of, split_numbers
@@ -79,6 +74,10 @@ class Network(Estimator):
             raise InputError(
                 f"A {type(model).__name__} is no network: it needs `init` and `apply`."
             )
+        if isinstance(model, nn.Module) and [*signature(model.__call__).parameters][1:2] == [
+            "train"
+        ]:
+            raise InputError(f"{name_of(model)} takes `train`, so give it as per_sequence(module).")
         vars(self).update(network=model, given=())
         chosen = {} if optimizer is None else {"optimizer": optimizer}
         vars(self).update(vars(self.replace(**chosen, **hyperparameters)))

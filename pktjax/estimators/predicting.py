@@ -9,15 +9,17 @@ import pandas as pd
 
 from pktjax.errors import InputError, check_positive
 from pktjax.estimators import runs
+from pktjax.estimators.fitted import Fitted, predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.interface import Fitted, predict_rows
 from pktjax.estimators.training_log import read_alike, was_trained_on
+from pktjax.features.attempts import COLUMN, KNOWN, named
 from pktjax.features.building import Features, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.features.segments import strictly_earlier
 from pktjax.progress import Progress
 from pktjax.reading import Data, Log
 from pktjax.reading.merging import skills_in
+from pktjax.reading.table import plain
 from pktjax.sorting import spread
 from pktjax.tables import briefly, marked_as
 
@@ -84,7 +86,7 @@ def predict(
     notes = runs.Notes(progress)
     log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
     answered = table["correct"].notna().to_numpy()
-    built = features_for(fitted, log, _with_blank_outcomes(table, answered), vectors)
+    built = features_for(fitted, log, _with_blank_outcomes(fitted, table, answered), vectors)
     built = built._replace(memory=memory)
     notes.say(*built.notes)
 
@@ -201,13 +203,19 @@ def trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFra
     return np.full(len(table), bool(ours) and ours <= theirs)  # format 1 has only the files'
 
 
-def _with_blank_outcomes(table: pd.DataFrame, answered: np.ndarray) -> pd.DataFrame:
+def _with_blank_outcomes(
+    fitted: FittedModel, table: pd.DataFrame, answered: np.ndarray
+) -> pd.DataFrame:
     """Unanswered rows get outcomes that can be encoded. No prediction reads them."""
     if answered.all():
         return table
     table = table.assign(correct=table["correct"].fillna(0).astype(np.int8))
     if "code" in table and answered.any():
         table["code"] = table["code"].where(answered, table["code"][answered].iloc[0])
+    inputs = fitted.estimator.inputs
+    outcomes = {*map(plain, named(COLUMN, inputs))} - {*map(plain, named(KNOWN, inputs))}
+    for label in (x for x in table if plain(x) in outcomes):
+        table[label] = table[label].where(answered, "0" if table[label].dtype == "str" else 0)
     return table
 
 

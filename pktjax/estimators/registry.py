@@ -2,11 +2,12 @@
 
 import importlib
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pktjax import models
 from pktjax.bkt import BKT
-from pktjax.errors import InputError
+from pktjax.errors import InputError, refusing
 from pktjax.estimators.best import Best
 from pktjax.estimators.bkt.estimator import BKTEstimator
 from pktjax.estimators.boosted import Boosted
@@ -16,7 +17,7 @@ from pktjax.estimators.irt import IRT
 from pktjax.estimators.network import Network
 from pktjax.estimators.regression import DAS3H, PFA, BestLR, ItemMean
 from pktjax.estimators.tabular import Tabular
-from pktjax.models.contract import is_network, unwrapped
+from pktjax.models.contract import is_network, name_of, unwrapped
 
 AnyModel = Any  # a name, a network, `BKT`, a scikit-learn classifier or an `Estimator`
 
@@ -55,6 +56,10 @@ class Variant(NamedTuple):
 
 def estimator_of(model: object) -> Estimator:
     """The one place that tells the kinds of model apart."""
+    if isinstance(model, Estimator) or is_network(model):
+        advice = "must be a frozen dataclass, with tuples in place of lists"
+        with refusing(name_of(model), advice, TypeError):
+            hash(model)
     if isinstance(model, Estimator):
         return model
     if isinstance(model, BKT):
@@ -72,7 +77,14 @@ def estimator_of(model: object) -> Estimator:
 
 
 def variant_of(model: AnyModel) -> Variant:
-    """For an object, the name spells out and pins what differs from the defaults."""
+    """For an object, the name spells out and pins what differs from the defaults.
+
+    A dictionary with one entry gives its model another name.
+    """
+    if isinstance(model, Variant):
+        return model
+    if isinstance(model, Mapping) and len(model) == 1:
+        return next(variant_of(x)._replace(name=str(name)) for name, x in model.items())
     if isinstance(model, str):
         return _variant_named(model)
     estimator = estimator_of(model)
@@ -112,7 +124,7 @@ def _variant_named(name: str) -> Variant:
 
 def _parse(value: str) -> Any:
     try:
-        return json.loads(value.lower())
+        return None if value == "None" else json.loads(value.lower())
     except ValueError:
         return value
 
@@ -121,11 +133,9 @@ def _imported(name: str) -> Estimator:
     module, _, attribute = name.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)
-        estimator = estimator_of(found() if isinstance(found, type) else found)
-        hash(estimator)
+        return estimator_of(found() if isinstance(found, type) else found)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"Cannot load the model {name!r}: {error}") from error
-    return estimator
 
 
 MODELS["ensemble"] = Ensemble()  # last, as it looks its members up

@@ -19,14 +19,8 @@ from scipy.special import expit, logit
 from pktjax.errors import check_positive
 from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.counting import WINDOWS, Counts, Key, Tally, count_table
-from pktjax.estimators.interface import (
-    Chance,
-    Estimator,
-    Fitted,
-    State,
-    check_sizes,
-    smoothed_share,
-)
+from pktjax.estimators.fitted import Chance, Fitted, State, check_sizes, smoothed_share
+from pktjax.estimators.interface import Estimator
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.planning import Fold
 from pktjax.features.windows import windows_of

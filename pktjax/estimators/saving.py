@@ -10,8 +10,9 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pktjax.errors import InputError
+from pktjax.estimators.fitted import check_sizes
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.interface import Estimator, check_sizes, restored, state_of
+from pktjax.estimators.interface import Estimator, restored, state_of
 from pktjax.estimators.registry import MODELS, AnyModel, built_in_name, variant_of
 from pktjax.estimators.training_log import Digests
 from pktjax.features.building import FeatureSettings

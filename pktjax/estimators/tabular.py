@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import pydoc
+import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,14 +16,17 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from pktjax.errors import InputError, refusing
-from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, Fitted, State, smoothed_share
+from pktjax.estimators.fitted import Fitted, State, smoothed_share
+from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, spelled
 from pktjax.features.building import Features
 from pktjax.features.history_features import Windows, history_features
 from pktjax.features.planning import Fold
 from pktjax.features.shares import Shares
-from pktjax.models.contract import needs_of
+from pktjax.models.contract import Plain, needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
+_OF_SCIKIT_LEARN = re.compile(r"sklearn\.(?!.*(test|externals|datasets|_build))[\w.]+")
+_ALSO_HELD = ("numpy.dtype", "functools.partial", "sklearn.utils.validation.check_array")
 # Many classifiers swap the process's warning filters as they work. Two at once would lose them.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -75,7 +80,7 @@ class Tabular(Estimator):
         return {
             _PREFIX * (name in (*TRAINING, *RESULTS)) + name: x
             for name, x in self.classifier.get_params().items()
-            if isinstance(x, bool | int | float | str | None)
+            if isinstance(x, Plain)
         }
 
     def changed(self) -> dict[str, Any]:
@@ -113,13 +118,22 @@ class Tabular(Estimator):
             return f"skops cannot store it without pickle ({' '.join(str(error).split())[:200]})"
         return None
 
-    def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedTabular":
-        from skops import io
+    def given_again(self) -> dict[str, Any]:
+        return {x: spelled(getattr(self, x)) for x in ("features", "columns", "known_in_advance")}
 
-        content, shares = arrays["classifier"].tobytes(), arrays.get("shares")
-        learned = io.loads(content, trusted=self._trusted)
+    def load(self, entry: dict[str, Any], arrays: dict[str, Any]) -> "FittedTabular":
+        learned, shares = self.unpacked(arrays["classifier"].tobytes()), arrays.get("shares")
         shares = Shares(**shares) if shares else None
         return FittedTabular(self, learned, entry["overall"], shares, entry["names"])
+
+    def unpacked(self, content: bytes) -> Any:
+        """A fitted classifier, if it holds only what such a one is made of."""
+        from skops import io
+
+        held = io.get_untrusted_types(data=content)
+        if foreign := [x for x in held if x not in self._trusted and not _only_holds_data(x)]:
+            raise InputError(f"{self.name}, once fitted, holds {foreign[0]}: not safe to load.")
+        return io.loads(content, trusted=held)
 
     def _learn(self, rows: Any, correct: np.ndarray, seed: int) -> Any:
         unseeded = (name for name, x in self.hyperparameters().items() if x is None)
@@ -134,7 +148,7 @@ class Tabular(Estimator):
 
     @cached_property
     def _trusted(self) -> list[str]:
-        """The types that such a classifier is made of. A saved model may hold no others."""
+        """The types that such a classifier is made of, after a fit to made-up rows."""
         from skops import io
 
         rows = np.random.default_rng(0).random((200, 64), np.float32)
@@ -160,7 +174,7 @@ class FittedTabular(Fitted):
         p_correct = np.full(len(data.table), self.overall)
         if self.classifier is not None:
             rows = _rows_of(self.estimator, data, self.shares)[0]
-            with _ONE_AT_A_TIME:
+            with refusing(self.estimator.name, "cannot predict", ValueError), _ONE_AT_A_TIME:
                 p_correct = self.classifier.predict_proba(rows)[:, 1]
         unseen = ~data.table["problem"].isin(self.names["problem"])
         return {"p_correct": p_correct, "unseen": unseen.to_numpy()}
@@ -171,9 +185,18 @@ class FittedTabular(Fitted):
     def state(self) -> State:
         from skops import io
 
-        arrays = {"classifier": np.frombuffer(io.dumps(self.classifier), np.uint8)}
+        self.estimator.unpacked(content := io.dumps(self.classifier))  # or it could not be loaded
+        arrays = {"classifier": np.frombuffer(content, np.uint8)}
         shares = {"shares": self.shares._asdict()} if self.shares else {}
         return {"overall": self.overall, "names": self.names}, arrays | shares
+
+
+def _only_holds_data(name: str) -> bool:
+    """Which of scikit-learn's own classes a fit holds depends on its rows, as a KD-tree does."""
+    found = pydoc.locate(name) if _OF_SCIKIT_LEARN.fullmatch(name) else None
+    return name in _ALSO_HELD or (
+        isinstance(found, type) and found.__module__.startswith("sklearn.")
+    )
 
 
 def _rows_of(
@@ -186,7 +209,9 @@ def _rows_of(
         return features.to_numpy()[windows.scored], shares
     table = windows.data.table
     own = table.loc[:, ~table.columns.str.startswith("\0")].reset_index(drop=True)
-    rows = estimator.features(own.assign(student=windows.history) if data.settings.context else own)
+    own = own.assign(student=windows.history) if data.settings.context else own
+    with refusing("`features`", "reads a column that the attempts lack", KeyError):
+        rows = estimator.features(own)
     if np.ndim(rows) != 2 or np.shape(rows)[0] != len(table):
         raise InputError(f"`features` gave shape {np.shape(rows)} for {len(table):,} attempts.")
     return rows[windows.scored], None

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pktjax.estimators.interface import Estimator, Fitted, Job, Result, Task, made_by
+from pktjax.estimators.fitted import Fitted
+from pktjax.estimators.interface import Estimator, Job, Result, Task, made_by
 from pktjax.sweep import Workers
 from pktjax.tables import joined, keyed
 

@@ -13,7 +13,7 @@ import pandas as pd
 from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitting import schedule_of, settings_of
-from pktjax.estimators.grid import AnyGrid, Grid, load_grid
+from pktjax.estimators.grid import GRIDS, AnyGrid, Grid, load_grid
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
@@ -158,7 +158,7 @@ def compare(
     if models is None:
         data = log_of(data)
         models = ["best-lr", "dkt", *["code-dkt"] * has_code(data.attempts)]
-    variants, asked = _variants(models, grid), Switches.named(flaws, window)
+    variants, asked = _variants(models, grid, notes), Switches.named(flaws, window)
     switches = asked.reaching([variant.estimator for variant in variants], grid)
     switches.check(validation_only, features.context)
     notes.say(*asked.idle(switches))
@@ -250,17 +250,25 @@ def _with_figures(metrics: pd.DataFrame, statistics: Statistics, is_empty: bool)
     )
 
 
-def _variants(models: Any, grid: Grid) -> list[Variant]:
+def _variants(models: Any, grid: Grid, notes: runs.Notes) -> list[Variant]:
     if isinstance(models, Mapping):
-        variants = [variant_of(x)._replace(name=str(name)) for name, x in models.items()]
-    else:
-        named = [x for x in models.split(",") if x.strip()] if isinstance(models, str) else models
-        is_one = hasattr(named, "get_params") or not isinstance(named, Iterable)
-        variants = [*map(variant_of, [named] if is_one else named)]
+        models = [{name: x} for name, x in models.items()]
+    elif isinstance(models, str):
+        models = [x for x in models.split(",") if x.strip()]
+    is_one = hasattr(models, "get_params") or not isinstance(models, Iterable)
+    variants = [*map(variant_of, [models] if is_one else models)]
     names = [variant.name for variant in variants]
     if not names or len(set(names)) < len(names):
-        raise InputError(f"Name at least one model, and each only once, not {names}.")
-    every = *MODELS.values(), *(x for variant in variants for x in grid.candidates(variant))
-    if unknown := grid.settings.keys() - {name for x in every for name in x.hyperparameters()}:
+        raise InputError(
+            f"Name at least one model, and each only once, not {names}. In Python, a dictionary "
+            "gives each a name of its own."
+        )
+    idle = grid.idle(variants) if grid not in GRIDS.values() else []
+    every = *MODELS.values(), *(variant.estimator for variant in variants)
+    if unknown := set(idle) - {name for x in every for name in x.hyperparameters()}:
         raise InputError(f"The grid varies {min(unknown)!r}, which is no setting of any model.")
+    for name in idle:
+        near = [x for own in every for x in own.hyperparameters() if x.endswith(f"__{name}")]
+        hint = f" A classifier's is {near[0]}." if near else ""
+        notes.say(f"The grid's {name} is not used: each model lacks it, or has it fixed.{hint}")
     return variants

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pktjax.estimators import runs
+from pktjax.estimators.fitted import predict_rows
 from pktjax.estimators.fitting import table_of
 from pktjax.estimators.grid import Grid
-from pktjax.estimators.interface import Estimator, Task, predict_rows
+from pktjax.estimators.interface import Estimator, Task
 from pktjax.estimators.registry import Variant
 from pktjax.estimators.tuning import Tuned, count_jobs, tune
 from pktjax.evaluation.measures import measure

@@ -1,13 +1,13 @@
 """`trainer`: a network's training on a log as a pure function, for sweeps of your own."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from pktjax.errors import InputError, check_whole
+from pktjax.errors import InputError, check_whole, refusing
 from pktjax.estimators import runs
 from pktjax.estimators.interface import SCHEDULE
 from pktjax.estimators.network import Network
@@ -16,7 +16,9 @@ from pktjax.evaluation.splits import Protocol
 from pktjax.features.building import FeatureSettings, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.features.planning import Prepared, prepare
+from pktjax.models.contract import hyperparameters_of
 from pktjax.reading import Data, log_of
+from pktjax.sweep import Trial
 from pktjax.sweep.trials import member_of
 from pktjax.training import Setup, Stopping, Training, train
 
@@ -33,32 +35,46 @@ class Trainer:
         """Trains to the end. Every argument may be traced, so `jax.vmap` makes this a sweep.
 
         Args:
-            fold: From 0, usually to 4. Its students validate.
-            seed: Draws the weights and the dropout. The order of batches stays the same.
-            numbers: `learning_rate`, `dropout`, and those that the network was given for its
-                optimizer and its `average`.
+            fold: From 0, usually to 4. Its students validate. A traced one out of range gives NaN.
+            seed: A whole number, which draws the weights and the dropout. The order of batches
+                stays the same.
+            numbers: `learning_rate`, the optimizer's others, `average`, and `dropout` for a model
+                that `uses_dropout`.
         """
-        self.network.check_names(numbers)
         (_, usual_seed), *_ = self.prepared.plans
-        trial = self.network.trial(0, usual_seed)
-        member, own = member_of(trial, self.prepared), dict(trial.numbers)
-        traced = {"learning_rate", "dropout", *own, *["average"] * bool(trial.average)}
-        if unknown := numbers.keys() - (traced - dict(trial.optimizer.static).keys()):
-            raise InputError(
-                f"{min(unknown)!r} is not traced here. Give the model a value for it, as in "
-                f"Network(model, {min(unknown)}=...). Widths and the like need a trainer each."
-            )
-        values = {name: jnp.float32(x) for name, x in (own | numbers).items()}
-        plans = [*self.prepared.plans.values()]
+        plans, trial = [*self.prepared.plans.values()], self._trial(numbers, usual_seed)
         if not isinstance(fold, jax.Array):
             check_whole("The fold", fold, 0, len(plans) - 1)
-        member = member._replace(
-            numbers={name: values.pop(name) for name in own},
+        with refusing("The seed", "is no whole number", TypeError, ValueError, OverflowError):
+            seed = jnp.uint32(usual_seed if seed is None else seed).reshape(())
+        values = {name: jnp.float32(x) for name, x in (dict(trial.numbers) | numbers).items()}
+        member = member_of(trial, self.prepared)._replace(
+            numbers={name: values.pop(name) for name, _ in trial.numbers},
             fold=jnp.int32(fold),
-            seed=member.seed if seed is None else jnp.uint32(seed),
+            seed=seed,
             plan=jax.tree.map(lambda *x: jnp.stack(x)[fold], *plans),
         )
-        return _train(self.setup, self.prepared.data, member._replace(**values))
+        setup = self.setup._replace(optimizer=trial.optimizer)
+        training = _train(setup, self.prepared.data, member._replace(**values))
+        is_fold = (fold >= 0) & (fold < len(plans))
+        return jax.tree.map(
+            lambda x: jnp.where(is_fold, x, jnp.nan) if x.dtype == jnp.float32 else x, training
+        )
+
+    def _trial(self, names: Collection[str], seed: int) -> Trial:
+        """One in which these are traced. They get their values later."""
+        self.network.check_names(names)
+        usual, fields = self.network.hyperparameters(), hyperparameters_of(self.network.model)
+        trial = self.network.replace(**{x: usual[x] or 0.5 for x in {*names} - {*fields}}).trial(
+            0, seed
+        )
+        traced = {"learning_rate", "dropout", "average", *dict(trial.numbers)}
+        if fixed := {*names} - (traced - {*fields, *dict(trial.optimizer.static)}):
+            raise InputError(
+                f"{min(fixed)!r} cannot be traced, so each of its values needs a trainer of its "
+                f"own, as in trainer(log, Network(model, {min(fixed)}=...))."
+            )
+        return trial
 
 
 def trainer(

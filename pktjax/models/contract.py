@@ -15,6 +15,8 @@ from pktjax.models.dropout import Dropout
 from pktjax.models.kernels.rows import on_cpu
 
 Params = Any  # nested dictionaries of arrays
+Plain = bool | int | float | str | None  # what a hyperparameter can be
+FLAX_FIELDS = ("name", "parent")
 INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")
 # Optional attributes, and the need that each of their values stands for.
 _OPTIONS: dict[str, dict[Any, str | None]] = {
@@ -33,8 +35,9 @@ LIVE = "live"  # the Flax collection in which a model that `carries_state` keeps
 class Model(Protocol):
     """A hashable object with two pure functions. Any Flax Linen module of this signature is one.
 
-    If it is a dataclass, its fields are hyperparameters. Names of the training's own, such as
-    `learning_rate`, are refused. To be saved, parameters must be nested dictionaries.
+    If it is a dataclass, its fields that hold a number, text, a flag or None are hyperparameters.
+    Names of the training's own, such as `learning_rate`, are refused. To be saved, parameters
+    must be nested dictionaries.
 
     It may have these attributes, and so may a module in `per_sequence`:
 
@@ -88,8 +91,7 @@ def hyperparameter_fields(model: Any) -> dict[str, tuple[Any, dataclasses.Field[
     found: dict[str, tuple[Any, dataclasses.Field[Any]]] = {}
     for owner in [model] if unwrapped(model) is model else [unwrapped(model), model]:
         for field in dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ():
-            is_plain = isinstance(getattr(owner, field.name), bool | int | float | str)
-            if is_plain and field.name != "name":  # Flax's own
+            if isinstance(getattr(owner, field.name), Plain) and field.name not in FLAX_FIELDS:
                 found["sequence_" * (field.name in found) + field.name] = owner, field
     return found
 

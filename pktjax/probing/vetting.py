@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from pktjax.errors import InputError
+from pktjax.estimators.ensemble import Ensemble
+from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator
 from pktjax.estimators.registry import MODELS, built_in_name
 from pktjax.features.building import Features
+from pktjax.models.contract import hyperparameters_of
 from pktjax.probing.attempt_pool import extras_of
 from pktjax.probing.calling import running_users_code
 from pktjax.probing.estimators import Inputs, auditable, pool_for
@@ -36,9 +39,12 @@ def vet(
     Raises:
         InputError: If it leaks and that is not allowed, or if it cannot be audited.
     """
-    for estimator in _distinct(candidates):
-        if not audit:
-            return [UNAUDITED]
+    own = _distinct(candidates)
+    if own and not audit:
+        return [UNAUDITED]
+    if len(own) > 1:
+        say(f"{name} is audited in each of its {len(own)} forms.")
+    for estimator in own:
         try:
             result = _audit(estimator, log, data.where(trains))
         except InputError as error:
@@ -47,7 +53,9 @@ def vet(
                 "compares it anyway, and marks its results."
             ) from error
         if result.leaks:
-            found = f"{name} leaks. {' '.join(result.diagnosis())}"
+            values = ", ".join(f"{k}={x}" for k, x in hyperparameters_of(estimator.model).items())
+            form = f" with {values}" * bool(len(own) > 1 and values)
+            found = f"{name} leaks{form}. {' '.join(result.diagnosis())}"
             if not (allow_leaks or estimator.flaws):  # one that declares a flaw is meant to have it
                 raise InputError(
                     f"{found} To measure it anyway, give --allow-leaks (allow_leaks=True in "
@@ -62,20 +70,20 @@ def vet(
 
 def _own_parts(estimator: Estimator) -> Iterator[Estimator]:
     is_ours = any(type(estimator) is type(x) for x in MODELS.values())
-    if is_ours and estimator.parts:
-        for part in estimator.parts.values():
-            yield from _own_parts(part)
+    if is_ours and isinstance(estimator, Ensemble):
+        for member in estimator.members:
+            for candidate in Grid().candidates(member, estimator.search):
+                yield from _own_parts(candidate)
     elif not (estimator.is_causal or (is_ours and built_in_name(estimator))):
         yield estimator
 
 
 def _distinct(candidates: Sequence[Estimator]) -> list[Estimator]:
-    """A number seldom decides what a model reads, so those that differ only in numbers are one."""
+    """Any field can decide what a model reads, as a kernel's size does. Its training cannot."""
     kinds: dict[Any, Estimator] = {}
     for candidate in candidates:
         for place, part in enumerate(_own_parts(candidate)):
-            values = part.hyperparameters() | {"optimizer": None}
-            kinds.setdefault((place, *(x for x in values.values() if type(x) in (bool, str))), part)
+            kinds.setdefault((place, *hyperparameters_of(part.model).items()), part)
     return [*kinds.values()]
 
 

@@ -1,6 +1,7 @@
 """`compare` audits a model of the user's own before it trains it."""
 
 import dataclasses
+from typing import ClassVar
 
 import pandas as pd
 import pytest
@@ -20,10 +21,15 @@ FITTED = []
 @dataclasses.dataclass(frozen=True)
 class Counting(pktjax.Estimator):
     reads: str = "past"
+    ahead: int = 0
 
     def fit(self, data, fold, seed):
         FITTED.append(data.table)
-        return Counts(self.reads)
+        return Counts("own" if self.ahead else self.reads)
+
+
+class Searching(Counting):
+    grid: ClassVar = {"ahead": [0, 1]}
 
 
 @dataclasses.dataclass
@@ -66,11 +72,13 @@ def test_a_leak_through_the_logs_own_column_is_refused_before_any_training():
     ("model", "options"),
     [
         (Counting(), {"grid": {"reads": ["past", "own"]}}),
+        (Counting(), {"grid": {"ahead": [0, 1]}}),
         (pktjax.Ensemble(["pfa", Counting("own")]), {}),
+        (pktjax.Ensemble(["pfa", Searching()], search=True), {}),
         (pktjax.Tabular(LogisticRegression(), lambda x: x[["correct"]]), {}),
         (Reads(row_before), {}),
     ],
-    ids=["a candidate", "a member", "features", "a network"],
+    ids=["a candidate", "a number", "a member", "a member's grid", "features", "a network"],
 )
 def test_every_kind_of_own_model_is_audited(model, options):
     with pytest.raises(pktjax.InputError, match="mine leaks"):

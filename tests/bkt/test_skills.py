@@ -10,6 +10,9 @@ from sklearn.metrics import roc_auc_score
 from pktjax import InputError, read_log
 from pktjax.bkt import BKT
 from pktjax.estimators.bkt import batch, fit_folds, predict_skills
+from pktjax.estimators.bkt.estimator import FittedBKT
+from pktjax.estimators.fitted import predict_rows
+from pktjax.features.building import FeatureSettings, build_features
 from tests.bkt import oracle
 from tests.bkt.oracle import NAMES
 
@@ -247,7 +250,9 @@ def test_tied_answers_are_predicted_from_before_the_tie_and_a_cap_looks_back(sma
     rows = pd.DataFrame({"student": "x", "skill": "a", "correct": answers, "order": [1, 2, 2, 3]})
     p = predict_skills(fitted, attempts(rows))["p_correct"]
     np.testing.assert_allclose(p, np.array(oracle.p_correct(params, answers))[[0, 1, 1, 3]])
-    capped = predict_skills(fitted, attempts(rows.drop(columns="order")), context=1)["p_correct"]
+    log = read_log(rows.drop(columns="order"))
+    data = build_features(log, log.attempts, (), FeatureSettings(context=1))
+    capped = predict_rows(FittedBKT(fitted), data)["p_correct"]
     last_only = [oracle.p_correct(params, answers[t - 1 : t + 1])[1] for t in (1, 2, 3)]
     np.testing.assert_allclose(capped[1:], last_only)
 

@@ -152,7 +152,7 @@ def test_tuned_settings_reach_fit_and_can_be_overridden():
     (training,) = pktjax.fit(TABLE, tuned=tuned, batch_size=16, epochs=2).run["trainings"]
     names = ["learning_rate", "hidden", "batch_size", "epochs", "training_students"]
     assert [training[name] for name in names] == [0.05, 8, 16, 2, 12]
-    with pytest.raises(pktjax.InputError, match="no winner for code-dkt on assignment 'a'"):
+    with pytest.raises(pktjax.InputError, match="no winner for code-dkt, only for dkt"):
         pktjax.fit(TABLE, "code-dkt", tuned=tuned)
 
 

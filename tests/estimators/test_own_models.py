@@ -121,45 +121,6 @@ def test_a_ready_transformation_has_no_rate_to_search():
     assert (len(tried), "learning_rate" in tried) == (5, False)
 
 
-@pytest.mark.parametrize(
-    ("wrap", "name"),
-    [(lambda x: x, "strength"), (lambda x: pktjax.Ensemble([x, "pfa"]), "Share.strength")],
-    ids=["alone", "in an ensemble"],
-)
-def test_a_loaded_estimator_has_the_hyperparameters_that_it_was_fitted_with(tmp_path, wrap, name):
-    def p_correct(fitted):
-        return pktjax.predict(fitted, TABLE).table["p_correct"]
-
-    model = wrap(own_models.Share())
-    fitted = pktjax.fit(TABLE, model, tuned={variant_of(model).name: {"a": {name: 9.0}}})
-    assert not np.allclose(p_correct(fitted), p_correct(pktjax.fit(TABLE, model)))
-    loaded = fitted
-    for folder in ("once", "again"):
-        pktjax.save_model(loaded, tmp_path / folder)
-        loaded = pktjax.load_model(tmp_path / folder, model)
-        np.testing.assert_array_equal(p_correct(loaded), p_correct(fitted))
-
-
-@dataclasses.dataclass(frozen=True)
-class MayReadHints(own_models.Share):
-    hints: bool = False
-
-    @property
-    def columns(self):
-        return ("hints",) * self.hints
-
-    def fit(self, data, fold, seed):
-        assert len(data.arrays) == self.hints
-        return super().fit(data, fold, seed)
-
-
-def test_a_grid_decides_what_a_model_reads_and_cannot_vary_it():
-    found = pktjax.compare(TABLE, MayReadHints(), grid={"hints": True})
-    assert pktjax.fit(TABLE, MayReadHints(), tuned=found.settings).estimator.hints
-    with pytest.raises(pktjax.InputError, match="differ in 'column:hints'"):
-        pktjax.compare(TABLE, MayReadHints(), grid={"hints": [True, False]})
-
-
 def test_a_vmap_of_a_trainer_equals_compare():
     rates = [0.01, 0.3]
     train = pktjax.trainer(TABLE, pktjax.Network(BIAS, max_epochs=3))
@@ -171,12 +132,28 @@ def test_a_vmap_of_a_trainer_equals_compare():
             loss, curves.query(f"fold == 0 and learning_rate == {rate}")["loss"], rtol=1e-5
         )
     assert not np.allclose(ours.loss[1], ours.loss[2])
-    with pytest.raises(pktjax.InputError, match="'b1' is not traced"):
-        train(b1=0.1)
+    with pytest.raises(pktjax.InputError, match="'patience' cannot be traced"):
+        train(patience=2)
+    with pytest.raises(pktjax.InputError, match="seed: is no whole number"):
+        train(seed=jax.random.key(0))
+    beyond = swept(jnp.full(3, 0.3), jnp.array([-1, 4, 5])).best_score
+    assert np.isnan(beyond).tolist() == [True, False, True]
     with pytest.raises(pktjax.InputError, match="has no setting 'dropout'"):
         train(dropout=0.1)
     with pytest.raises(pktjax.InputError, match="from 0 to 4, not 5"):
         train(fold=5)
+
+
+def test_a_trainer_traces_any_number_of_its_optimizer_and_no_field_of_its_model():
+    train = pktjax.trainer(TABLE, pktjax.Network(BIAS, "adamw", max_epochs=2))
+    given = pktjax.trainer(TABLE, pktjax.Network(BIAS, "adamw", max_epochs=2, weight_decay=9.0))
+    usual, decayed = jax.vmap(lambda x: train(weight_decay=x))(jnp.array([1e-4, 9.0])).loss
+    np.testing.assert_allclose([usual, decayed], [train().loss, given().loss], rtol=1e-6)
+    assert not np.allclose(usual, decayed)
+    with pytest.raises(pktjax.InputError, match="'hidden' cannot be traced"):
+        pktjax.trainer(TABLE, "dkt")(hidden=4)
+    with pytest.raises(pktjax.InputError, match="no setting 'learning_rate'"):
+        pktjax.trainer(TABLE, pktjax.Network(BIAS, optax.sgd(0.1)))(learning_rate=1.0)
 
 
 def test_a_trainer_leaves_the_test_students_of_the_datas_own_split_unread():

@@ -17,6 +17,7 @@ from pktjax.cli import app
 from pktjax.evaluation.splits import Protocol
 from tests.bkt import oracle
 from tests.bkt.oracle import NAMES
+from tests.examples import course
 
 ODD_NAMES = """student,skill,order,correct
 007,C++,1,0
@@ -215,3 +216,9 @@ def test_published_aucs_on_piechs_split(real_data):
     for model, least in (("bkt", 0.73), ("bkt+forget", 0.81)):
         predicted = pktjax.predict(pktjax.fit(train, model), test).table
         assert least < roc_auc_score(predicted["correct"], predicted["p_correct"]) < least + 0.04
+
+
+def test_a_grid_file_takes_bounds_as_pairs(tmp_path):
+    (tmp_path / "grid.toml").write_text("guess = [[0, 0.3], [0, 0.4]]\nslip = [[0, 0.2], 0.1]")
+    tried = pktjax.compare(course(), "bkt", grid=tmp_path / "grid.toml").trainings
+    assert (set(tried["guess"]), set(tried["slip"])) == ({"0:0.3", "0:0.4"}, {"0:0.2", 0.1})

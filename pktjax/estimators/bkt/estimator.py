@@ -12,14 +12,8 @@ from pktjax.errors import InputError
 from pktjax.estimators.bkt.classes import refuse_personal_classes
 from pktjax.estimators.bkt.skill_model import SkillModel, fit_folds
 from pktjax.estimators.bkt.tracing import MasteryTracker, predict_skills
-from pktjax.estimators.interface import (
-    Estimator,
-    Fitted,
-    Job,
-    State,
-    Task,
-    with_checked,
-)
+from pktjax.estimators.fitted import Fitted, State
+from pktjax.estimators.interface import Estimator, Job, Task, with_checked
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.planning import Fold
 from pktjax.reading import Log
@@ -104,7 +98,7 @@ class FittedBKT(Fitted):
     fit: SkillModel
 
     def predict(self, data: Features) -> dict[str, Any]:
-        return dict(predict_skills(self.fit, data.table, data.settings.context))
+        return dict(predict_skills(self.fit, data.table))
 
     def known(self) -> dict[str, Sequence[str]]:
         return {"skill": list(self.fit.skills["skill"])}

@@ -25,9 +25,8 @@ from pktjax.estimators.bkt.classes import (
 )
 from pktjax.estimators.bkt.skill_model import SkillModel
 from pktjax.estimators.bkt.trees import room_for
-from pktjax.estimators.interface import Chance
+from pktjax.estimators.fitted import Chance
 from pktjax.features.earlier import Answers, answers_of, tie_starts
-from pktjax.features.windows import windows_of
 
 _AT_ONCE = 2**18  # answers
 
@@ -47,18 +46,15 @@ class Trace(NamedTuple):
     log_odds_after: np.ndarray
 
 
-def predict_skills(
-    fitted: SkillModel, table: pd.DataFrame, context: int | None = None
-) -> pd.DataFrame:
+def predict_skills(fitted: SkillModel, table: pd.DataFrame) -> pd.DataFrame:
     """Predicts each attempt. With several skills, each figure is the mean over them."""
-    read, history, scored = windows_of(table, context)
-    traced = trace(fitted, read, history)
+    traced = trace(fitted, table)
     attempt = traced.answers.attempt
     skills = np.bincount(attempt)
     identified = fitted.identifies(traced.answers.skills)
 
     def mean(values: np.ndarray) -> np.ndarray:
-        return (np.bincount(attempt, values) / skills)[scored]
+        return np.bincount(attempt, values) / skills
 
     return pd.DataFrame(index=table.index).assign(
         p_correct=mean(traced.p_correct),
