@@ -36,7 +36,9 @@ def run(tmp_path, monkeypatch, capsys):
             main()
         return stop.value.code, *capsys.readouterr()
 
-    return run
+    yield run
+    for file in tmp_path.glob("*.py"):  # or a later test's file of that name would not be read
+        sys.modules.pop(file.stem, None)
 
 
 def test_compare_then_fit_then_predict_on_a_simulated_course(run, tmp_path):

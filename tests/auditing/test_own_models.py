@@ -68,7 +68,7 @@ def test_a_fitted_model_is_audited_through_predict(tmp_path):
     fitted = pktjax.fit(log, Reads(row_before), epochs=1, learning_rate=0.3)
     assert list(pktjax.audit(fitted, **options).leaks) == ["tied-attempts"]
 
-    pktjax.save_model(fitted, tmp_path)
+    pktjax.save_model(pktjax.fit(log, Reads(last_visible), epochs=1, learning_rate=0.3), tmp_path)
     mended = pktjax.load_model(tmp_path, Reads(last_visible))
     result = pktjax.audit(mended, log, **options)
     assert (result.causal, result.reads) == (True, ("answers",))

@@ -15,6 +15,7 @@ from pktjax.estimators.registry import variant_of
 from pktjax.models import DKT, ECKT, CodeDKT, Dropout
 from pktjax.models.dropout import dropout_scale, salt_of
 from pktjax.models.kernels.rows import map_rows
+from tests.estimators.test_own_models import Bias
 from tests.examples import pack, random_histories, shrink
 
 ATTEMPTS = pack(random_histories(0, [5, 9, 2]), rows=20)
@@ -118,12 +119,10 @@ def test_a_name_gives_its_variant():
 def test_a_users_object_is_named_by_its_settings_and_may_not_take_the_grids_names():
     own = dataclasses.make_dataclass("Own", [("width", int, 4)], frozen=True, bases=(Estimator,))
     assert [variant_of(x).name for x in (own(), own(9))] == ["Own", "Own+width=9"]
-    with pytest.raises(InputError, match="has a field 'patience'"):
-        variant_of(
-            dataclasses.make_dataclass(
-                "Own", [("patience", int, 5)], frozen=True, bases=(Estimator,)
-            )()
-        )
+    for field, base in (("patience", Bias), ("loss", Estimator)):
+        taken = dataclasses.make_dataclass("Own", [(field, int, 5)], frozen=True, bases=(base,))
+        with pytest.raises(InputError, match=f"has a field '{field}'"):
+            variant_of(taken())
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pytest
 import pktjax
 from pktjax.features.building import build_features
 from pktjax.features.planning import prepare
-from pktjax.flaws.wrappers import Padded
+from pktjax.flaws.wrappers import ShownPadding
 from pktjax.models import DKT, CodeDKT
 from pktjax.progress import Progress
 from pktjax.sweep import Trial, Workers, groups, keys, sweep, trials
@@ -126,14 +126,16 @@ def test_all_that_determines_a_training_is_in_its_key(monkeypatch):
         *(key_of(setup={"stopping": x}) for x in (None, Stopping(3), Stopping(least_gain=0.1))),
         key_of(setup={"precision": "bfloat16"}),
         *(key_of(model=x) for x in (DKT(hidden=3), CodeDKT(axis="paths"), CodeDKT(axis="time"))),
-        *(key_of(model=Padded(x, 5, False)) for x in (DKT(), DKT(hidden=3))),
+        *(key_of(model=ShownPadding(x, 5, False)) for x in (DKT(), DKT(hidden=3))),
     ]
     assert key_of() == found[0]
     monkeypatch.setattr(keys, "_versions", lambda: {"pktjax": "edited"})
     assert len({*found, key_of()}) == len(found) + 1
 
 
-@pytest.mark.parametrize("model", [Mine(), Padded(Mine(), 5, False)], ids=["plain", "wrapped"])
+@pytest.mark.parametrize(
+    "model", [Mine(), ShownPadding(Mine(), 5, False)], ids=["plain", "wrapped"]
+)
 def test_an_edit_to_what_a_users_model_reads_changes_its_key(model, monkeypatch):
     def afresh():
         for function in (groups.start_group, groups._run_epoch):
