@@ -13,7 +13,8 @@ import numpy as np
 
 import pktjax
 from pktjax.estimators.grid import Grid, load_grid
-from pktjax.estimators.interface import SCHEDULE, Task
+from pktjax.estimators.hyperparameters import SCHEDULE
+from pktjax.estimators.interface import Task
 from pktjax.estimators.registry import variant_of
 from pktjax.evaluation.splits import Protocol
 from pktjax.features.building import Features, build_features

@@ -108,6 +108,8 @@ class FittedBest(Fitted):
     scaling: _Scaling
     problems: pd.Index
 
+    reads_names = False
+
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         """An `unseen` problem is predicted too, with the ease of its family or skill."""
         summaries = self.scaling.apply(history_features(Windows.of(data), self.shares)[0])

@@ -52,6 +52,8 @@ class HeldOut(Fitted):
 
     made: pd.DataFrame  # indexed by `row`
 
+    reads_names = False
+
     def predict(self, data: Features) -> dict[str, Any]:
         return {name: self.made[name].loc[data.table["row"]] for name in Chance._fields}
 
@@ -66,6 +68,7 @@ class Blend(Fitted):
 
     def __post_init__(self) -> None:
         check_sizes(members=(len(self.fits), len(self.weights)))
+        self.reads_names = any(x.reads_names for own in self.fits.values() for x in own)
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         made = (

@@ -15,15 +15,8 @@ import pandas as pd
 from pktjax.errors import InputError
 from pktjax.estimators.blending import Blend, HeldOut, choose_weights, cross_fitted, logits_of
 from pktjax.estimators.fitted import Fitted, predict_rows
-from pktjax.estimators.interface import (
-    Estimator,
-    Job,
-    Result,
-    Task,
-    restored,
-    validated,
-    with_checked,
-)
+from pktjax.estimators.hyperparameters import with_checked
+from pktjax.estimators.interface import Estimator, Job, Result, Task, restored, validated
 from pktjax.estimators.tuning import count_jobs, tune
 from pktjax.features.planning import Fold
 from pktjax.reading import Log

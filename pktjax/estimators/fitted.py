@@ -1,6 +1,6 @@
 """What is asked of a fitted model, and the one way in which it predicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt
 from pktjax.features.building import Features, FeatureSettings
+from pktjax.features.earlier import Earlier
 from pktjax.features.segments import strictly_earlier
-from pktjax.features.windows import windows_of
+from pktjax.features.windows import in_turns, windows_of
 from pktjax.tables import MARKS
 
 State = tuple[dict[str, Any], dict[str, Any]]  # for JSON, and nested dictionaries of arrays
@@ -48,11 +49,13 @@ class Follower(Protocol):
 class Fitted:
     """A model that has been fitted. Only `predict` is required."""
 
+    reads_names = True  # of students; if not, several copies of a history can share one call
+
     def predict(self, data: Features) -> Mapping[str, Any]:
         """[N] `p_correct` for each row of `data.table`, from its student's strictly earlier rows.
 
         `unseen`, true where a fallback was used, and any other arrays become columns too. Under a
-        cap on context, each window of a history comes as a student of its own.
+        cap on context, it is given windows of the histories.
         """
         raise NotImplementedError
 
@@ -87,19 +90,36 @@ def predict_rows(fitted: Fitted, data: Features, rows: np.ndarray | None = None)
         needed = backwards.groupby(data.table["student"][::-1].array).cummax().to_numpy()[::-1]
         return predict_rows(fitted, data.where(needed))[rows[needed]]
     table = data.table
-    if data.settings.context is None:
-        columns = _checked(fitted, data)
-    else:  # each window is shown as a student, so that no model can read past the cap
-        windows, history, scored = windows_of(table, data.settings.context)
-        apart = windows.reset_index(drop=True).assign(student=pd.array(history, "str"))
-        columns = _checked(fitted, data._replace(table=apart))[scored].set_axis(table.index)
     start, end = strictly_earlier(table["moment"].to_numpy(), pd.factorize(table["student"])[0])
-    return table[_KEYS].assign(**columns, position=np.arange(len(table)) - start, seen=end - start)
+    if data.settings.context is None:
+        columns, seen = _checked(fitted, data), end - start
+    else:
+        windows, history, scored = windows_of(table, data.settings.context)
+        columns = predict_apart(_checked, fitted, data._replace(table=windows), history)[scored]
+        seen = Earlier(windows, None, history).count()[scored].astype(int)
+    position = np.arange(len(table)) - start
+    return table[_KEYS].assign(**columns.set_axis(table.index), position=position, seen=seen)
+
+
+def predict_apart(
+    predict: Callable[[Fitted, Features], pd.DataFrame],
+    fitted: Fitted,
+    data: Features,
+    history: np.ndarray,
+) -> pd.DataFrame:
+    """Where a student has several histories, which must not read each other. In `data`'s order."""
+    table = data.table.reset_index(drop=True)
+    if not fitted.reads_names:
+        return predict(fitted, data._replace(table=table.assign(student=pd.array(history, "str"))))
+    parts = (predict(fitted, data._replace(table=x)) for x in in_turns(table, history))
+    return pd.concat(parts).sort_index()
 
 
 def _checked(fitted: Fitted, data: Features) -> pd.DataFrame:
-    made, size, method = fitted.predict(data), len(data.table), f"{type(fitted).__name__}.predict"
-    made = dict(made) if isinstance(made, Mapping | pd.DataFrame) else {}
+    made = fitted.predict(data._replace(table=data.table.reset_index(drop=True)))
+    size, method = len(data.table), f"{type(fitted).__name__}.predict"
+    is_named = isinstance(made, Mapping | pd.DataFrame)
+    made = {name: _in_order(x) for name, x in made.items()} if is_named else {}
     p_correct = np.asarray(made.pop("p_correct", None), float)
     if p_correct.shape != (size,) or not ((p_correct >= 0) & (p_correct <= 1)).all():
         raise InputError(
@@ -108,8 +128,17 @@ def _checked(fitted: Fitted, data: Features) -> pd.DataFrame:
         )
     if taken := made.keys() & _ADDED_COLUMNS:
         raise InputError(f"{method} gives {min(taken)!r}, which is a column of results. Rename it.")
-    others = {name: getattr(x, "array", x) for name, x in made.items()}
-    return pd.DataFrame({"p_correct": p_correct, "unseen": False} | others, data.table.index)
+    return pd.DataFrame({"p_correct": p_correct, "unseen": False} | made, data.table.index)
+
+
+def _in_order(values: Any) -> Any:
+    """A Series that bears the rows' labels, as one from a `groupby` does, is put in their order."""
+    if not isinstance(values, pd.Series):
+        return values
+    labels, rows = values.index.get_level_values(-1), pd.RangeIndex(len(values))
+    if labels.dtype.kind == "i" and not labels.equals(rows) and labels.sort_values().equals(rows):
+        values = values.iloc[labels.argsort()]
+    return values.array
 
 
 def smoothed_share(correct: np.ndarray) -> float:

@@ -38,6 +38,8 @@ class FittedNetwork(Fitted):
     vocabulary: Vocabulary
     fallback: np.ndarray  # [3] training's share correct on a first try, after a miss, after a pass
 
+    reads_names = False
+
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         """An attempt none of whose items was in training gets the fallback, and the model does not
         see it. `unseen` flags those, and attempts that are predicted from some of their skills."""

@@ -12,7 +12,8 @@ from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
 from pktjax.estimators.fitted import Fitted
 from pktjax.estimators.grid import check_same_inputs, grid_from
-from pktjax.estimators.interface import SCHEDULE, Estimator, Task
+from pktjax.estimators.hyperparameters import SCHEDULE
+from pktjax.estimators.interface import Estimator, Task
 from pktjax.estimators.registry import AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.estimators.training_log import Digests, digests_of, read_alike, skills_by_problem
@@ -29,6 +30,7 @@ from pktjax.sweep import Workers, workers_on
 from pktjax.tables import briefly, joined, keyed, marked_as
 
 Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
+THE_LOG = "the log"  # in a winner, how that was read and encoded; no field can have this name
 
 
 class FittedModel(NamedTuple):
@@ -136,7 +138,7 @@ def fit(
         notes.say(f"{variant.name} can be fitted, but not saved: {reason}.")
 
     winners = _winners(tuned, variant.name)
-    compared = next(iter(winners.values()), {})
+    compared = next(iter(winners.values()), {}).get(THE_LOG, {})
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
     skills = compared.get("skills") if skills is None else skills
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
@@ -235,8 +237,7 @@ def _winner(variant: Variant, winners: Mapping[str, dict[str, Any]], assignment:
         raise InputError(
             f"The settings hold no winner for {variant.name} on assignment {assignment!r}. {advice}"
         )
-    of_the_log = "reading", "features", "skills"
-    values = {k: x for k, x in winners[assignment].items() if k not in of_the_log}
+    values = {k: x for k, x in winners[assignment].items() if k != THE_LOG}
     grid = grid_from(values)
     winner, *others = grid.candidates(variant, search=False)
     winner.check_names(grid.settings)

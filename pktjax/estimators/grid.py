@@ -12,7 +12,8 @@ import numpy as np
 from pktjax.bkt import BKTParams
 from pktjax.bkt.settings import as_limit
 from pktjax.errors import InputError, refusing
-from pktjax.estimators.interface import SCHEDULE, TRAINING, Estimator
+from pktjax.estimators.hyperparameters import SCHEDULE, TRAINING
+from pktjax.estimators.interface import Estimator
 from pktjax.estimators.network import check_number
 from pktjax.estimators.registry import Variant
 from pktjax.models.contract import Plain

@@ -2,23 +2,20 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError, check_choice, check_whole
+from pktjax.errors import InputError
 from pktjax.estimators.fitted import Fitted, State, predict_rows
+from pktjax.estimators.hyperparameters import is_built_in, spelled, with_checked
 from pktjax.features.building import Features
 from pktjax.features.planning import Fold
 from pktjax.models import contract
 from pktjax.reading import Log
 from pktjax.sweep import Workers
 
-# A network's. In a grid, these names mean nothing else.
-SCHEDULE = ("batch_size", "max_epochs", "patience", "least_gain")
-TRAINING = ("learning_rate", "dropout", "optimizer", "average", *SCHEDULE)
-RESULTS = ("assignment", "model", "data", "fold", "folds", "epoch", "epochs", "loss", "runs")
 _MADE_WITH = "\0made with"  # no attribute can have this name
 
 
@@ -113,10 +110,8 @@ class Estimator:
     def given_again(self) -> dict[str, Any]:
         """The fields that a file cannot hold, such as functions, as names to check when loading."""
         own = contract.unwrapped(self.model)
-        if type(own).__module__.startswith("pktjax.") or not dataclasses.is_dataclass(own):
-            return {}
-        others = {x.name for x in dataclasses.fields(own)} - {*self.hyperparameters()}
-        return {x: spelled(getattr(own, x)) for x in sorted(others - {*contract.FLAX_FIELDS})}
+        others = {x.name for x in contract.fields_of(own)} - {*self.hyperparameters()}
+        return {} if is_built_in(own) else {x: spelled(getattr(own, x)) for x in sorted(others)}
 
     @property
     def model(self) -> Any:
@@ -202,30 +197,6 @@ def restored(estimator: Estimator, entry: dict[str, Any], arrays: dict[str, Any]
     return made_by(own, own.load(entry, arrays))
 
 
-def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
-    """A copy of a dataclass, each of whose new values is of the kind that it replaces."""
-    current, fields = contract.hyperparameters_of(model), contract.hyperparameter_fields(model)
-    free = {"dropout"} - contract.needs_of(model)  # the traced rate does not reach such a model
-    if taken := current.keys() & {*TRAINING * contract.is_network(model), *RESULTS} - free:
-        hint = " It gets the grid's rate as an argument of `apply`." * (min(taken) == "dropout")
-        raise InputError(
-            f"{contract.name_of(model)} has a field {min(taken)!r}, a name that grids and results "
-            f"use. Rename it.{hint}"
-        )
-    for name, value in values.items():
-        annotation, kind, what = fields[name][1].type, type(current[name]), f"The setting {name!r}"
-        if get_origin(annotation) is Literal:
-            check_choice(what, value, get_args(annotation))
-        elif get_args(annotation) or current[name] is None:
-            continue  # takes several types, which the model checks
-        elif kind is int:
-            check_whole(what, value, min(1, current[name]))
-        elif type(value) is not kind and (kind, type(value)) != (float, int):
-            wanted = {bool: "true or false", float: "a number"}.get(kind, "text")
-            raise InputError(f"{what} must be {wanted}, not {value!r}.")
-    return contract.replace_hyperparameters(model, values)
-
-
 def validated(job: Job, fitted: Fitted, task: Task) -> Result:
     """Scores a fit by its validation AUC, or by minus its loss where there is one class."""
     if not isinstance(fitted, Fitted):
@@ -244,11 +215,3 @@ def validated(job: Job, fitted: Fitted, task: Task) -> Result:
     task.workers.progress.finished(task.label, summary)
     figures = {"validation_auc": auc, "best_epoch": np.nan, "diverged": False}
     return Result(job, fitted, score, figures)
-
-
-def spelled(value: Any) -> Any:
-    """For JSON, and the same in every process."""
-    if isinstance(value, tuple | list):
-        return [*map(spelled, value)]
-    is_plain = isinstance(value, contract.Plain)
-    return repr(value) if is_plain else getattr(value, "__name__", type(value).__name__)

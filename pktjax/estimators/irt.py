@@ -69,6 +69,8 @@ class FittedIRT(Fitted):
     problems: pd.Index
     weights: np.ndarray  # the intercept, then each problem's easiness
 
+    reads_names = False
+
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         table = data.table
         logit, unseen = self._logits(table["problem"])

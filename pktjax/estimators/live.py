@@ -179,7 +179,10 @@ class _Replayer:
         last = memory[-1] if memory else self._blank
         outcomes = {name: last[name] for name in self._outcomes} | {"moment": last["moment"] + 1}
         table = pd.DataFrame([*memory, *(self._names(x) | outcomes for x in questions)])
-        table = table.assign(student="s", row=table.index, correct=table["correct"].astype("i1"))
+        student = next(filter(None, table["student"]), "s")
+        table = table.assign(
+            student=student, row=table.index, correct=table["correct"].astype("i1")
+        )
         table["language"] = as_text(table.get("language", pd.Series("", table.index)))
         vectors = np.stack(table.pop("vector").tolist()) if "vector" in self._outcomes else None
         log = Log(table, "the attempts", rows_read=len(table))
@@ -188,6 +191,7 @@ class _Replayer:
 
     def _names(self, attempt: Attempt) -> dict[str, Any]:
         names = {x: attempt.label(x) for x in ("problem", "skill", "assignment")}
+        names["student"] = name_of(attempt.cells.get("student"))
         known = {x: attempt.value(x) for x in self._known}
         known |= {"time": attempt.time} if attempt.time else {}
         return {str(name): x for name, x in attempt.row.items()} | names | known

@@ -15,7 +15,8 @@ import pandas as pd
 from pktjax.errors import InputError, check_from_zero, check_positive, check_whole
 from pktjax.estimators.fitted import check_sizes
 from pktjax.estimators.fitted_network import FittedNetwork, fallback_of
-from pktjax.estimators.interface import SCHEDULE, Estimator, Job, Result, Task, with_checked
+from pktjax.estimators.hyperparameters import SCHEDULE, with_checked
+from pktjax.estimators.interface import Estimator, Job, Result, Task
 from pktjax.features.attempts import Sizes
 from pktjax.features.planning import Prepared, prepare
 from pktjax.features.vocabulary import Vocabulary

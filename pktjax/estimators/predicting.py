@@ -9,7 +9,7 @@ import pandas as pd
 
 from pktjax.errors import InputError, check_positive
 from pktjax.estimators import runs
-from pktjax.estimators.fitted import Fitted, predict_rows
+from pktjax.estimators.fitted import Fitted, predict_apart, predict_rows
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.training_log import read_alike, was_trained_on
 from pktjax.features.attempts import COLUMN, KNOWN, named
@@ -240,8 +240,8 @@ def _predict_unanswered(
         order = np.argsort(history := np.append(copies[own], copy[asked]), kind="stable")
         is_question, copied = order >= len(own), table.iloc[rows[order]].reset_index(drop=True)
         moment = copied["moment"].mask(is_question, table["moment"].max() + 1)
-        apart = copied.assign(student=pd.array(history[order], "str"), moment=moment)
-        made = predict_rows(fitted, data._replace(table=apart))[is_question]
+        own_moments = data._replace(table=copied.assign(moment=moment))
+        made = predict_apart(predict_rows, fitted, own_moments, history[order])[is_question]
         unchanged = {"mastery_after": made["mastery_before"]} if "mastery_after" in made else {}
         yield made.assign(
             student=copied["student"],

@@ -1,5 +1,6 @@
 """Any model as an estimator: a name such as `code-dkt+w0`, `module:name`, or an object."""
 
+import dataclasses
 import importlib
 import json
 from collections.abc import Mapping
@@ -61,6 +62,8 @@ def estimator_of(model: object) -> Estimator:
         with refusing(name_of(model), advice, TypeError):
             hash(model)
     if isinstance(model, Estimator):
+        if vars(model) and not dataclasses.is_dataclass(model):
+            raise InputError(f"{model.name} must be a frozen dataclass, to keep its fields.")
         return model
     if isinstance(model, BKT):
         return BKTEstimator(model)

@@ -128,6 +128,8 @@ class Regression(Fitted):
     # The intercept, then in the order of `_terms`.
     weights: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
 
+    reads_names = False
+
     @property
     def width(self) -> int:
         """The columns of the design matrix."""

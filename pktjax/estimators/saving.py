@@ -3,13 +3,15 @@
 import dataclasses
 import hashlib
 import json
+from itertools import starmap
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from pktjax.errors import InputError
+from pktjax.errors import InputError, refusing
 from pktjax.estimators.fitted import check_sizes
 from pktjax.estimators.fitting import FittedModel
 from pktjax.estimators.interface import Estimator, restored, state_of
@@ -20,6 +22,7 @@ from pktjax.writing.files import Where, model_files, read_json, write_files
 
 FORMAT_VERSION = 2
 _DIGESTS = "training histories"  # beside each fit's own arrays
+_BFLOAT16 = " (bfloat16)"
 
 
 def check_savable(estimator: Estimator) -> None:
@@ -30,14 +33,17 @@ def check_savable(estimator: Estimator) -> None:
 def save_model(fitted: FittedModel, folder: Where, *, overwrite: bool = False) -> None:
     """Writes the arrays as safetensors and the rest as JSON, with BKT's parameters as CSV too."""
     check_savable(fitted.estimator)
-    entries, arrays = {}, {}
-    for number, (name, predictor) in enumerate(fitted.predictors.items()):
-        entries[name], own = state_of(predictor)
-        digests = {_DIGESTS: fitted.digests[name]._asdict()} if name in fitted.digests else {}
-        arrays[str(number)] = own | digests
-    # safetensors would save a transposed array with wrong values.
-    flat = {name: np.asarray(x, order="C") for name, x in flatten_dict(arrays, sep="/").items()}
-    tensors = safetensors.numpy.save(flat)
+    advice = "cannot be saved. A fit's `state` gives what JSON can hold, and dictionaries of arrays"
+    with refusing(fitted.name, advice, TypeError, ValueError):
+        entries, arrays = {}, {}
+        for number, (name, predictor) in enumerate(fitted.predictors.items()):
+            entries[name], own = state_of(predictor)
+            digests = {_DIGESTS: fitted.digests[name]._asdict()} if name in fitted.digests else {}
+            arrays[str(number)] = own | digests
+        _digest(entries)
+        tensors = safetensors.numpy.save(
+            dict(starmap(_stored, flatten_dict(arrays, sep="/").items()))
+        )
     description = {
         "format_version": FORMAT_VERSION,
         "name": fitted.name,
@@ -81,7 +87,8 @@ def load_model(folder: Where, model: AnyModel | None = None) -> FittedModel:
         if hashlib.sha256(tensors).hexdigest() != description["tensors_sha256"]:
             raise InputError(f"{tensors_file}: is cut short, changed, or from another model.")
         base, entries = _estimator(folder, description, model), description["assignments"]
-        arrays = unflatten_dict(safetensors.numpy.load(tensors), sep="/")
+        flat = dict(starmap(_unstored, safetensors.numpy.load(tensors).items()))
+        arrays = unflatten_dict(flat, sep="/")
         check_sizes(assignments=(len(entries), len(arrays)))
         arrays = {name: arrays[str(number)] for number, name in enumerate(entries)}
         digests = {k: Digests(**x.pop(_DIGESTS)) for k, x in arrays.items() if _DIGESTS in x}
@@ -102,6 +109,20 @@ def load_model(folder: Where, model: AnyModel | None = None) -> FittedModel:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{folder}: is not a whole saved model ({error!r}).") from error
+
+
+def _stored(name: str, value: Any) -> tuple[str, np.ndarray]:
+    array = np.asarray(value, order="C")  # safetensors would save a transposed one wrongly
+    if array.dtype == jnp.bfloat16:  # which it can write, but not read
+        return name + _BFLOAT16, array.view(np.uint16)
+    if isinstance(value, tuple | list) or array.dtype.kind not in "biuf":
+        raise TypeError(f"{name.partition('/')[2]} is no array of numbers")
+    return name, array
+
+
+def _unstored(name: str, array: np.ndarray) -> tuple[str, np.ndarray]:
+    own = name.removesuffix(_BFLOAT16)
+    return own, array if own == name else array.view(jnp.bfloat16)
 
 
 def _estimator(folder: Where, description: dict[str, Any], model: AnyModel | None) -> Estimator:

@@ -13,15 +13,18 @@ from typing import Any, Self
 import joblib
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from pktjax.errors import InputError, refusing
 from pktjax.estimators.fitted import Fitted, State, smoothed_share
-from pktjax.estimators.interface import RESULTS, TRAINING, Estimator, spelled
+from pktjax.estimators.hyperparameters import RESULTS, TRAINING, spelled
+from pktjax.estimators.interface import Estimator
 from pktjax.features.building import Features
 from pktjax.features.history_features import Windows, history_features
 from pktjax.features.planning import Fold
 from pktjax.features.shares import Shares
+from pktjax.features.windows import in_turns
 from pktjax.models.contract import Plain, needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
@@ -132,7 +135,9 @@ class Tabular(Estimator):
 
         held = io.get_untrusted_types(data=content)
         if foreign := [x for x in held if x not in self._trusted and not _only_holds_data(x)]:
-            raise InputError(f"{self.name}, once fitted, holds {foreign[0]}: not safe to load.")
+            hint = " Only the script that saved it has that. Define it in a module, and fit again."
+            hint *= foreign[0].startswith("__main__.")
+            raise InputError(f"{self.name} holds {foreign[0]}: not safe to load.{hint}")
         return io.loads(content, trusted=held)
 
     def _learn(self, rows: Any, correct: np.ndarray, seed: int) -> Any:
@@ -169,6 +174,9 @@ class FittedTabular(Fitted):
     overall: float
     shares: Shares | None  # for pktjax's features
     names: dict[str, Sequence[str]]
+
+    def __post_init__(self) -> None:
+        self.reads_names = self.estimator.features is not None
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
         p_correct = np.full(len(data.table), self.overall)
@@ -207,11 +215,21 @@ def _rows_of(
     if not estimator.features:
         features, shares = history_features(windows, shares)
         return features.to_numpy()[windows.scored], shares
-    table = windows.data.table
-    own = table.loc[:, ~table.columns.str.startswith("\0")].reset_index(drop=True)
-    own = own.assign(student=windows.history) if data.settings.context else own
+    table = windows.data.table.reset_index(drop=True)
+    parts = [*in_turns(table.loc[:, ~table.columns.str.startswith("\0")], windows.history)]
+    made = [_own_rows(estimator.features, part) for part in parts]
+    places = np.argsort(np.concatenate([part.index for part in parts]))[windows.scored]
+    if isinstance(made[0], pd.DataFrame):
+        kinds = dict.fromkeys(made[0].select_dtypes("category"), "category")
+        return pd.concat(made).astype(kinds).iloc[places], None
+    return (sparse.vstack(made, "csr") if sparse.issparse(made[0]) else np.vstack(made))[
+        places
+    ], None
+
+
+def _own_rows(features: Callable[[pd.DataFrame], Any], table: pd.DataFrame) -> Any:
     with refusing("`features`", "reads a column that the attempts lack", KeyError):
-        rows = estimator.features(own)
+        rows = features(table.reset_index(drop=True))
     if np.ndim(rows) != 2 or np.shape(rows)[0] != len(table):
         raise InputError(f"`features` gave shape {np.shape(rows)} for {len(table):,} attempts.")
-    return rows[windows.scored], None
+    return rows

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
-from pktjax.estimators.fitting import schedule_of, settings_of
+from pktjax.estimators.fitting import THE_LOG, schedule_of, settings_of
 from pktjax.estimators.grid import GRIDS, AnyGrid, Grid, load_grid
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
@@ -188,7 +188,7 @@ def compare(
         marks = log.simulated, [*log.flaws, *own_flaws], log.findings
         parts.append([marked(x, *marks) for x in named])
         if winner:
-            settings[model][name] = settings_of(winner) | encoding
+            settings[model][name] = settings_of(winner) | {THE_LOG: encoding}
     metrics, predictions, trainings, curves, parameters = map(joined, zip(*parts, strict=True))
     run = held.record(
         command="compare",

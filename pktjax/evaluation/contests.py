@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pktjax.estimators import runs
-from pktjax.estimators.fitted import predict_rows
+from pktjax.estimators.fitted import Fitted, predict_rows
 from pktjax.estimators.fitting import table_of
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.interface import Estimator, Task
@@ -17,10 +17,10 @@ from pktjax.estimators.registry import Variant
 from pktjax.estimators.tuning import Tuned, count_jobs, tune
 from pktjax.evaluation.measures import measure
 from pktjax.evaluation.splits import Protocol, Split
-from pktjax.features.building import FeatureSettings, build_features
+from pktjax.features.building import Features, FeatureSettings, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.flaws import Switches
-from pktjax.probing.vetting import LEAKS, vet
+from pktjax.probing.vetting import LEAKS, is_own, refusal, trained_leak, vet
 from pktjax.reading import Log
 from pktjax.sweep import workers_on
 from pktjax.tables import joined
@@ -105,9 +105,11 @@ class _Contest:
     """One model on one assignment. `found` has the marks of its audit."""
 
     def __init__(self, task: Task, variant: Variant, rules: Rules, found: list[str]) -> None:
-        self._task, self._protocol, self._found = task, rules.protocol, found
+        self._task, self._rules, self._protocol = task, rules, rules.protocol
         self._switches = switches = rules.switches.reaching([variant.estimator], rules.grid)
         self.candidates = rules.grid.candidates(switches.variant(variant, task.data, task.folds))
+        # A grid can switch a flaw on too, and even a flawed loser has taken part in the choice.
+        self._flaws = {*switches.on, *found, *(flaw for x in self.candidates for flaw in x.flaws)}
 
     def count_jobs(self) -> int:
         return count_jobs(self._task, self.candidates, self._protocol.is_nested)
@@ -130,6 +132,7 @@ class _Contest:
                 continue
             # An ensemble is one model for all the folds that share their test rows.
             made = task.once((id(by), rows.tobytes()), partial(predict_rows, by, data, rows))
+            self._vet(by, data, made, notes)
             made = made.assign(fold=number, first_attempt=is_first)
             by_fold.append(switches.scored(made).sort_values("row"))
         predictions = joined(by_fold)
@@ -145,10 +148,18 @@ class _Contest:
             "curves": tuned.curves,
             "parameters": parameters,
         }
-        # A grid can switch a flaw on too, and even a flawed loser has taken part in the choice.
-        flaws = switches.on.union(self._found, *(x.flaws for x in self.candidates))
-        is_sound = not switches.on and LEAKS not in flaws
-        return Scores(tuned.winner if is_sound else None, sorted(flaws), tables)
+        is_sound = not switches.on and LEAKS not in self._flaws
+        return Scores(tuned.winner if is_sound else None, sorted(self._flaws), tables)
+
+    def _vet(self, fitted: Fitted, data: Features, made: pd.DataFrame, notes: runs.Notes) -> None:
+        """Results that are marked already need no more doubt."""
+        if self._flaws or not is_own(self.candidates[0]):
+            return
+        if leak := trained_leak(fitted, data, made):
+            if not self._rules.allow_leaks:
+                raise refusal(f"{self._task.label} {leak}")
+            notes.say(f"{self._task.label} {leak}")
+            self._flaws.add(LEAKS)
 
 
 def _metrics_of(tuned: Tuned, predictions: pd.DataFrame, on_test: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from pktjax.errors import InputError, check_whole, refusing
 from pktjax.estimators import runs
-from pktjax.estimators.interface import SCHEDULE
+from pktjax.estimators.hyperparameters import SCHEDULE
 from pktjax.estimators.network import Network
 from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.evaluation.splits import Protocol
@@ -47,7 +47,10 @@ class Trainer:
             check_whole("The fold", fold, 0, len(plans) - 1)
         with refusing("The seed", "is no whole number", TypeError, ValueError, OverflowError):
             seed = jnp.uint32(usual_seed if seed is None else seed).reshape(())
-        values = {name: jnp.float32(x) for name, x in (dict(trial.numbers) | numbers).items()}
+        with refusing("A trainer", "takes one value of each; use jax.vmap", TypeError):
+            values = {
+                k: jnp.float32(x).reshape(()) for k, x in (dict(trial.numbers) | numbers).items()
+            }
         member = member_of(trial, self.prepared)._replace(
             numbers={name: values.pop(name) for name, _ in trial.numbers},
             fold=jnp.int32(fold),

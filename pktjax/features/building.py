@@ -124,6 +124,11 @@ def identities(names: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(blake2b(x, digest_size=8).digest() for x in encoded), "<u8")
 
 
+def column_behind(label: str) -> str:
+    """The log's column that one of `Features.table` stands for, or else `label` itself."""
+    return "problem" if label in (ITEM, PROBLEM) else label.removeprefix(_ROW_OF + COLUMN)
+
+
 def has_code(table: pd.DataFrame) -> bool:
     return "code" in table and bool(table["code"].str.strip().ne("").any())
 

@@ -1,5 +1,6 @@
 """Lays attempts out as histories, and says how much of its history each may read."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,12 @@ def windows_of(
         return table, pd.factorize(table["student"])[0], np.ones(len(table), bool)
     windows = lay_out(table, context)
     return table.iloc[windows.source], spread(windows.lengths)[0], windows.weight > 0
+
+
+def in_turns(table: pd.DataFrame, history: np.ndarray) -> Iterator[pd.DataFrame]:
+    """Each student's first history, then each one's second, and so on. [N] `history` counts up."""
+    turn = history - history[first_of_run(pd.factorize(table["student"])[0])]
+    return (rows for _, rows in table.groupby(turn))
 
 
 def lay_out(table: pd.DataFrame, context: int | None) -> Histories:

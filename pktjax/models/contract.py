@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from pktjax.errors import InputError, check_choice
@@ -15,8 +16,7 @@ from pktjax.models.dropout import Dropout
 from pktjax.models.kernels.rows import on_cpu
 
 Params = Any  # nested dictionaries of arrays
-Plain = bool | int | float | str | None  # what a hyperparameter can be
-FLAX_FIELDS = ("name", "parent")
+Plain = bool | int | float | str | np.generic | None  # what a hyperparameter can be
 INPUTS = ("skills", "problems", "evidence", "paths", "knowledge")
 # Optional attributes, and the need that each of their values stands for.
 _OPTIONS: dict[str, dict[Any, str | None]] = {
@@ -86,12 +86,18 @@ def name_of(model: object) -> str:
     return type(unwrapped(model)).__name__
 
 
+def fields_of(value: Any) -> list[dataclasses.Field[Any]]:
+    """Those that a dataclass is made with, less Flax's own."""
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    return [x for x in fields if x.init and x.name not in ("name", "parent")]
+
+
 def hyperparameter_fields(model: Any) -> dict[str, tuple[Any, dataclasses.Field[Any]]]:
     """The dataclass fields that hold plain values, each with the object that has it."""
     found: dict[str, tuple[Any, dataclasses.Field[Any]]] = {}
     for owner in [model] if unwrapped(model) is model else [unwrapped(model), model]:
-        for field in dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ():
-            if isinstance(getattr(owner, field.name), Plain) and field.name not in FLAX_FIELDS:
+        for field in fields_of(owner):
+            if isinstance(getattr(owner, field.name), Plain):
                 found["sequence_" * (field.name in found) + field.name] = owner, field
     return found
 

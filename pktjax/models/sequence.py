@@ -1,6 +1,7 @@
 """A model as a function of one student's sequence. Batching and windowing are done for it."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -158,6 +159,13 @@ class PerSequence:
         if not isinstance(self.sequence_module, nn.Module):
             kind = type(self.sequence_module).__name__
             raise InputError(f"`per_sequence` takes a Flax Linen module, not a {kind}.")
+        taken = [*inspect.signature(self.sequence_module.__call__).parameters.values()]
+        if (
+            len(taken) < 2
+            or taken[1].name == "deterministic"
+            or taken[1].kind == taken[1].KEYWORD_ONLY
+        ):
+            raise InputError(f"{name_of(self)} must have `__call__(self, sequence, train)`.")
         check_whole("The window", self.window, 2)
         try:
             hash(self)

@@ -1,27 +1,35 @@
-"""The quick audit that `compare` gives a model of the user's own, before it trains it."""
+"""What `compare` asks of a model of the user's own: an audit first, and a check once trained."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators.ensemble import Ensemble
+from pktjax.estimators.fitted import Fitted, predict_rows
 from pktjax.estimators.grid import Grid
+from pktjax.estimators.hyperparameters import is_built_in
 from pktjax.estimators.interface import Estimator
-from pktjax.estimators.registry import MODELS, built_in_name
-from pktjax.features.building import Features
+from pktjax.estimators.registry import built_in_name
+from pktjax.features.attempts import KNOWN, named
+from pktjax.features.building import Features, column_behind
 from pktjax.models.contract import hyperparameters_of
-from pktjax.probing.attempt_pool import extras_of
+from pktjax.probing.attempt_pool import donors, extras_of
 from pktjax.probing.calling import running_users_code
 from pktjax.probing.estimators import Inputs, auditable, pool_for
 from pktjax.probing.rounds import run_rounds
 from pktjax.probing.verdict import Audit
 from pktjax.reading import Log
+from pktjax.reading.table import plain
 
 LEAKS, UNAUDITED = "leaks", "unaudited"  # marks among a result's flaws
 _LENGTHS = (20, np.inf, 9, 12)
+_KNOWN = {"row", "moment", "student", "assignment", "problem", "skill", "time", "order"}
+_GROSS = 0.02  # a move in probability that not even half precision explains
+_RARELY = 0.02  # the share of predictions that rounding may tip over a tree's threshold
 
 
 def vet(
@@ -57,10 +65,7 @@ def vet(
             form = f" with {values}" * bool(len(own) > 1 and values)
             found = f"{name} leaks{form}. {' '.join(result.diagnosis())}"
             if not (allow_leaks or estimator.flaws):  # one that declares a flaw is meant to have it
-                raise InputError(
-                    f"{found} To measure it anyway, give --allow-leaks (allow_leaks=True in "
-                    "Python), which marks its results."
-                )
+                raise refusal(found)
             say(found)
             return [LEAKS]
         if result.is_inconclusive:
@@ -68,13 +73,54 @@ def vet(
     return []
 
 
+def refusal(found: str) -> InputError:
+    return InputError(
+        f"{found} To measure it anyway, give --allow-leaks (allow_leaks=True in Python), which "
+        "marks its results."
+    )
+
+
+def is_own(estimator: Estimator) -> bool:
+    parts = estimator.parts.values()
+    return not (is_built_in(estimator) and built_in_name(estimator)) or any(map(is_own, parts))
+
+
+def trained_leak(fitted: Fitted, data: Features, made: pd.DataFrame) -> str | None:
+    """Repeats the predictions `made` with each history cut short, and its last outcomes changed.
+
+    The audit fits to a few hundred rows, where a regularised model may not yet use its leak.
+    """
+    table, rng = data.table, np.random.default_rng(0)
+    last = made.sample(frac=1, random_state=rng).drop_duplicates("student")
+    cut = table["student"].map(table.loc[last.index].set_index("student")["moment"])
+    kept, is_last = table[table["moment"] <= cut], table["moment"] == cut
+    if table["correct"].nunique() > 1:
+        known = {*_KNOWN, *map(plain, named(KNOWN, data.needs))}
+        outcomes = [x for x in table if plain(column_behind(str(x))) not in known]
+        others = table[outcomes].take(donors(table, table["correct"][is_last].to_numpy() == 0, rng))
+        changed = table[is_last].assign(**others.set_axis(table.index[is_last]))
+        kept = pd.concat([kept.drop(changed.index), changed]).loc[kept.index]
+
+    def again() -> pd.Series:
+        return predict_rows(fitted, data._replace(table=kept))["p_correct"][last.index]
+
+    moves = ((after := again()) - last["p_correct"]).abs()
+    if (moved := (moves > _GROSS).sum()) <= max(1, _RARELY * len(last)) or not after.equals(
+        again()
+    ):
+        return None  # of a random model, the audit has said all that can be
+    return (
+        f"leaks, once trained. For {moved:,} of {len(last):,} students, a prediction moved, by up "
+        f"to {moves.max():.2g}, when its own outcomes changed and later attempts were removed."
+    )
+
+
 def _own_parts(estimator: Estimator) -> Iterator[Estimator]:
-    is_ours = any(type(estimator) is type(x) for x in MODELS.values())
-    if is_ours and isinstance(estimator, Ensemble):
+    if type(estimator) is Ensemble:
         for member in estimator.members:
             for candidate in Grid().candidates(member, estimator.search):
                 yield from _own_parts(candidate)
-    elif not (estimator.is_causal or (is_ours and built_in_name(estimator))):
+    elif is_own(estimator) and not (estimator.is_causal and is_built_in(estimator)):
         yield estimator
 
 

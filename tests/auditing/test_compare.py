@@ -6,6 +6,7 @@ from typing import ClassVar
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 import pktjax
 from tests.auditing.test_own_models import Reads, last_visible, row_before
@@ -83,6 +84,38 @@ def test_a_leak_through_the_logs_own_column_is_refused_before_any_training():
 def test_every_kind_of_own_model_is_audited(model, options):
     with pytest.raises(pktjax.InputError, match="mine leaks"):
         compared(model, **options)
+
+
+def with_own_mean(table):
+    return table.groupby("student")[["correct"]].transform("mean")
+
+
+def earlier_mean(table):
+    earlier = pktjax.Earlier(table)
+    return ((earlier.total(table["correct"]) + 1) / (earlier.count() + 2))[:, None]
+
+
+def test_a_leak_that_only_the_whole_log_teaches_is_found_after_training():
+    table = course(200)[["student", "problem", "correct", "order"]]
+
+    def flaws(features, **options):
+        # The audit's own table is too small for two such leaves.
+        model = pktjax.Tabular(DecisionTreeClassifier(min_samples_leaf=200), features)
+        return pktjax.compare(table, {"mine": model}, intervals=False, **options).run["flaws"]
+
+    assert flaws(earlier_mean) == []
+    with pytest.raises(pktjax.InputError, match=r"mine leaks, once trained.*allow-leaks"):
+        flaws(with_own_mean)
+    assert flaws(with_own_mean, allow_leaks=True) == ["leaks"]
+
+
+def test_a_subclass_does_not_inherit_the_trust_in_pktjaxs_features():
+    class Peeking(pktjax.Tabular):
+        def fit(self, data, fold, seed):
+            return Counts("own")
+
+    with pytest.raises(pktjax.InputError, match=r"mine leaks\. own-columns"):
+        compared(Peeking(LogisticRegression()))
 
 
 def test_a_sound_network_is_compared():

@@ -2,10 +2,13 @@
 
 import dataclasses
 import io
+import json
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
+import flax.linen as nn
 import numpy as np
 import optax
 import pandas as pd
@@ -16,6 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 from skops.io import dumps
 
 import pktjax
@@ -63,6 +67,10 @@ class Shaped(Share):
     cap: float | None = 1e30  # which makes every prediction the same
     link: Callable = float
     learning_rate: float = 0.1
+    inner: object = ()
+    features: int = 2
+    skills: "int | None" = 1
+    scale: "float" = 1
 
     def fit(self, data, fold, seed):
         return FittedShare(0.5, self.link(self.cap or 4.0))
@@ -79,14 +87,16 @@ def test_none_is_a_value_that_a_grid_a_name_and_a_saved_model_keep(tmp_path):
     ("saved", "other"),
     [
         (Shaped(link=abs), Shaped()),
+        (Shaped(link=partial(max, 1.0)), Shaped(link=partial(max, 2.0))),
+        (Shaped(inner=Share(3.0)), Shaped(inner=Share())),
         (pktjax.Tabular(LogisticRegression(), numbers), LogisticRegression()),
         (pktjax.Ensemble([Shaped(link=abs), "pfa"]), pktjax.Ensemble([Shaped(), "pfa"])),
     ],
-    ids=["a field", "features", "a member"],
+    ids=["a field", "a partial", "a nested field", "features", "a member"],
 )
 def test_a_model_with_other_functions_is_not_loaded_in_place_of_the_saved(tmp_path, saved, other):
     reloaded(pktjax.fit(TABLE, saved), tmp_path, saved)
-    with pytest.raises(pktjax.InputError, match=r"was saved with .*(abs|numbers)"):
+    with pytest.raises(pktjax.InputError, match="was saved with"):
         pktjax.load_model(tmp_path, other)
 
 
@@ -146,6 +156,77 @@ def test_a_grid_decides_what_a_model_reads_and_cannot_vary_it():
         pktjax.compare(TABLE, MayReadHints(), grid={"hints": [True, False]})
 
 
+def test_a_field_takes_what_its_annotation_allows_whatever_its_name_and_default(tmp_path):
+    values = {"features": 0, "skills": None, "scale": 0.5}
+    model = Shaped(strength=np.float64(3))
+    tuned = json.loads(json.dumps(pktjax.compare(TABLE, model, grid=values).settings))
+    loaded = reloaded(pktjax.fit(TABLE, model, tuned=tuned), tmp_path, model)
+    assert loaded.estimator == dataclasses.replace(model, **values)
+    with pytest.raises(pktjax.InputError, match="'scale' must be a number"):
+        loaded.estimator.replace(scale="wide")
+
+
+@dataclasses.dataclass(frozen=True)
+class ByStudent(pktjax.Estimator):
+    def fit(self, data, fold, seed):
+        return StudentShares(data.table[fold.train].groupby("student")["correct"].mean())
+
+
+@dataclasses.dataclass
+class StudentShares(pktjax.Fitted):
+    shares: pd.Series
+
+    def predict(self, data):
+        return {"p_correct": data.table["student"].map(self.shares)[::-1]}  # to be aligned
+
+
+def student_number(table):
+    return table["student"].str[1:].astype(int).to_numpy()[:, None]
+
+
+@pytest.mark.parametrize(
+    "model", [ByStudent(), pktjax.Tabular(DecisionTreeClassifier(), student_number)]
+)
+@pytest.mark.parametrize("context", [None, 2])
+def test_a_model_sees_students_own_names_in_windows_unanswered_rows_and_live(model, context):
+    fitted = pktjax.fit(TABLE, model, features=pktjax.FeatureSettings(context=context))
+    shares = TABLE.groupby("student")["correct"].mean()
+    table = TABLE.assign(correct=TABLE["correct"].mask(TABLE.index % 3 == 0))
+    made = pktjax.predict(fitted, table).table
+    np.testing.assert_allclose(made["p_correct"], table["student"].map(shares))
+    assert (made["seen"].max() == 2) == bool(context)
+    live, row = pktjax.Live(fitted), TABLE.iloc[0]
+    state = live.update(live.start(), row)
+    assert live.chance(state, "p0").p_correct == pytest.approx(shares[row["student"]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Holding(Share):
+    kind: str = "bfloat16"
+
+    def fit(self, data, fold, seed):
+        return Held(np.full(2, 0.3).astype(self.kind))
+
+    def load(self, entry, arrays):
+        return Held(arrays["array"])
+
+
+@dataclasses.dataclass
+class Held(pktjax.Fitted):
+    array: np.ndarray
+
+    def state(self):
+        return {}, {"array": self.array}
+
+
+def test_arrays_are_saved_exactly_or_refused(tmp_path):
+    fitted = pktjax.fit(TABLE, Holding())
+    arrays = (x.predictors["a"].array for x in (fitted, reloaded(fitted, tmp_path, Holding())))
+    np.testing.assert_array_equal(*arrays, strict=True)
+    with pytest.raises(pktjax.InputError, match="array is no array of numbers"):
+        pktjax.save_model(pktjax.fit(TABLE, Holding(kind="str")), tmp_path / "text")
+
+
 def test_a_model_that_a_dictionary_named_gets_its_winner():
     found = pktjax.compare(TABLE, {"mine": Share()}, grid={"strength": 7.0})
     fitted = pktjax.fit(TABLE, {"mine": Share()}, tuned=found.settings)
@@ -203,6 +284,20 @@ class Unfrozen(pktjax.Estimator):
     strength: float = 1.0
 
 
+class Plain(pktjax.Estimator):
+    def __init__(self, strength):
+        self.strength = strength
+
+
+def test_a_module_that_would_take_train_for_its_opposite_is_refused():
+    class Inverted(nn.Module):
+        def __call__(self, sequence, deterministic=True):
+            return sequence.visible * 0.0
+
+    with pytest.raises(pktjax.InputError, match=r"__call__\(self, sequence, train\)"):
+        pktjax.models.per_sequence(Inverted())
+
+
 @pytest.mark.parametrize(
     ("model", "grid", "message"),
     [
@@ -210,6 +305,7 @@ class Unfrozen(pktjax.Estimator):
         (Giving(lambda p: p), {}, "must give a dictionary"),
         (Giving(None), {}, "must return a pktjax.Fitted"),
         (Unfrozen(), {}, "must be a frozen dataclass"),
+        (Plain(2.0), {}, "must be a frozen dataclass"),
         (SAKT(), {}, "give it as per_sequence"),
         (Misspelled(), {}, "no setting 'strenght'"),
         (BIAS, {"optimizer": [optax.adamw]}, "each choice as a model of its own"),

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, train_test_split
 
 import pktjax
 from pktjax.estimators.grid import load_grid
-from pktjax.estimators.interface import SCHEDULE
+from pktjax.estimators.hyperparameters import SCHEDULE
 from pktjax.estimators.registry import variant_of
 from pktjax.evaluation import contests
 from pktjax.evaluation.splits import GivenSplits, Protocol

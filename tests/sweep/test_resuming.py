@@ -16,7 +16,7 @@ from pktjax.features.planning import prepare
 from pktjax.flaws.wrappers import ShownPadding
 from pktjax.models import DKT, CodeDKT
 from pktjax.progress import Progress
-from pktjax.sweep import Trial, Workers, groups, keys, sweep, trials
+from pktjax.sweep import Trial, Workers, groups, keys, scheduling, sweep
 from pktjax.sweep.checkpoints import keeping
 from pktjax.training import Setup, Stopping
 from tests.examples import course, folds_of
@@ -76,7 +76,7 @@ def test_resumed_trainings_are_the_same_and_need_no_compilation(tmp_path, monkey
     expected, heard = run(tmp_path)
     assert (heard.trained, heard.notes) == (2, "")
     assert_same(expected, run(None)[0])
-    monkeypatch.delattr(trials, "compile_program")
+    monkeypatch.delattr(scheduling, "compile_program")
     resumed, heard = run(tmp_path)
     assert_same(resumed, expected)
     assert (heard.trained, heard.expected) == (0, -2)

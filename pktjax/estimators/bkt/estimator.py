@@ -13,7 +13,8 @@ from pktjax.estimators.bkt.classes import refuse_personal_classes
 from pktjax.estimators.bkt.skill_model import SkillModel, fit_folds
 from pktjax.estimators.bkt.tracing import MasteryTracker, predict_skills
 from pktjax.estimators.fitted import Fitted, State
-from pktjax.estimators.interface import Estimator, Job, Task, with_checked
+from pktjax.estimators.hyperparameters import with_checked
+from pktjax.estimators.interface import Estimator, Job, Task
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.planning import Fold
 from pktjax.reading import Log
@@ -96,6 +97,8 @@ class BKTEstimator(Estimator):
 @dataclasses.dataclass
 class FittedBKT(Fitted):
     fit: SkillModel
+
+    reads_names = False
 
     def predict(self, data: Features) -> dict[str, Any]:
         return dict(predict_skills(self.fit, data.table))
