@@ -83,6 +83,7 @@ def fit(
     """Train one model for each assignment, and save them together."""
     import pandas as pd
 
+    from pktjax.estimators.fitting import with_paths
     from pktjax.estimators.registry import variant_of
     from pktjax.estimators.saving import check_savable
     from pktjax.report import console
@@ -96,7 +97,7 @@ def fit(
             epochs=epochs,
             forget=forget,
             start=pktjax.load_model(start) if start else None,
-            tuned=files.read_settings(settings) if settings else None,
+            tuned=with_paths(files.read_settings(settings), training.paths()) if settings else None,
             learning_rate=learning_rate,
             dropout=dropout,
             batch_size=batch_size,

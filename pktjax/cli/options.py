@@ -139,11 +139,16 @@ class TrainingOptions:
         Literal["student", "answer"] | None,
         _training(help="What counts equally in the loss.", show_default="answer for skills"),
     ] = None
-    max_paths: Annotated[int, _training(help="The most paths kept of one submission.")] = 100
+    max_paths: Annotated[
+        int | None, _training(help="The most paths kept of one submission.", show_default="100")
+    ] = None
     keep_paths: Annotated[
-        Literal["spread", "first"],
-        _training(help="Take them from the whole program, or as in the paper, from its start."),
-    ] = "spread"
+        Literal["spread", "first"] | None,
+        _training(
+            help="Take them from the whole program, or as in the paper, from its start.",
+            show_default="spread",
+        ),
+    ] = None
     no_paths_if_unparsable: Annotated[
         bool,
         _training("--no-paths-if-unparsable", help="As in the paper: broken code has no paths."),
@@ -166,14 +171,16 @@ class TrainingOptions:
     bfloat16: Annotated[bool, _training("--bfloat16", help="Means --precision bfloat16.")] = False
     cluster: Cluster = None
 
+    def paths(self) -> dict[str, Any]:
+        """The fields of `PathSettings` that were given."""
+        unparsable = "no-paths" if self.no_paths_if_unparsable else None
+        given = {"max_paths": self.max_paths, "keep": self.keep_paths, "unparsable": unparsable}
+        return {name: x for name, x in given.items() if x is not None}
+
     def arguments(self, usual: "Seeds") -> dict[str, Any]:
         """The arguments that `compare` and `fit` share."""
         weight_seed = usual.weights if self.weight_seed is None else self.weight_seed
-        paths = pktjax.PathSettings(
-            max_paths=self.max_paths,
-            keep=self.keep_paths,
-            unparsable="no-paths" if self.no_paths_if_unparsable else "recover",
-        )
+        paths = pktjax.PathSettings(**self.paths())
         return {
             "assignments": self.assignment,
             "skills": self.skill,

@@ -26,6 +26,7 @@ class Usual(NamedTuple):
 
     options: Options
     skills_of: Mapping[str, str]  # by problem
+    assignment_of: Mapping[str, str]  # likewise, for a pooled model
     blanks: Mapping[str, str]  # for cells that are there but empty, and an absent assignment
 
 
@@ -50,6 +51,9 @@ class Attempt:
         if not {"row", "moment"} <= cells.keys():  # or it has been read once, into a `Log`
             cells = _as_the_log_was_read(cells, usual.options)
         cells = {"assignment": None, "time": None} | cells
+        if not name_of(cells["assignment"]):
+            named = name_of(cells.get("problem")) or name_of(cells.get("skill"))
+            cells["assignment"] = usual.assignment_of.get(named)
         cells |= {x: y for x, y in usual.blanks.items() if not name_of(cells.get(x, y))}
         problem, skill = (name_of(cells.get(x)) for x in ("problem", "skill"))
         if not (problem or skill):

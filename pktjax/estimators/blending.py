@@ -12,6 +12,7 @@ from pktjax.estimators.attempt import Attempt
 from pktjax.estimators.fitted import Chance, Fitted, Follower, State, check_sizes, predict_rows
 from pktjax.estimators.interface import state_of
 from pktjax.features.building import Features, FeatureSettings
+from pktjax.features.planning import Fold
 
 _SUREST = 1e-6  # or one member's 0 or 1 would overrule all the others
 
@@ -39,44 +40,27 @@ def choose_weights(logits: np.ndarray, correct: np.ndarray) -> np.ndarray:
     return softmax(minimize(loss, np.zeros(count), jac=True).x)
 
 
-def cross_fitted(logits: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    """[N] Probabilities for each half of the students, by the weights that the other chooses."""
-    half, correct = pd.factorize(rows["student"], sort=True)[0] % 2, rows["correct"].to_numpy()
-    weights = [choose_weights(logits[:, half != k], correct[half != k]) for k in (0, 1)]
-    return expit(np.where(half, weights[1] @ logits, weights[0] @ logits))
-
-
-@dataclasses.dataclass
-class HeldOut(Fitted):
-    """Predictions that were already made, for rows of the same table."""
-
-    made: pd.DataFrame  # indexed by `row`
-
-    reads_names = False
-
-    def predict(self, data: Features) -> dict[str, Any]:
-        return {name: self.made[name].loc[data.table["row"]] for name in Chance._fields}
-
-
 @dataclasses.dataclass
 class Blend(Fitted):
     fits: Mapping[str, Sequence[Fitted]]  # by member, one for each fold
     inputs: Mapping[str, Collection[str]]  # by member
     weights: np.ndarray  # [members]
     settings: dict[str, Any]  # the ensemble's own hyperparameters
-    held_out: HeldOut | None = None
+    held_out: "HeldOut | None" = None
 
     def __post_init__(self) -> None:
         check_sizes(members=(len(self.fits), len(self.weights)))
         self.reads_names = any(x.reads_names for own in self.fits.values() for x in own)
 
     def predict(self, data: Features) -> dict[str, np.ndarray]:
-        made = (
-            predict_rows(fitted, data.only(self.inputs[name]))[list(Chance._fields)].to_numpy(float)
-            for name, own in self.fits.items()
-            for fitted in own
-        )
-        return dict(zip(Chance._fields, self.mix([*made]), strict=True))
+        fits = ((name, fitted) for name, own in self.fits.items() for fitted in own)
+        made = [self.chances_of(name, fitted, data) for name, fitted in fits]
+        return dict(zip(Chance._fields, self.mix(made), strict=True))
+
+    def chances_of(self, member: str, fitted: Fitted, data: Features) -> np.ndarray:
+        """[N, 2] The `Chance`s of one of its fits."""
+        made = predict_rows(fitted, data.only(self.inputs[member]))
+        return made[list(Chance._fields)].to_numpy(float)
 
     def mix(self, chances: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Of each fit's [N, 2] `Chance`s. A row is unseen if a member saw it in no fold."""
@@ -109,6 +93,40 @@ class Blend(Fitted):
         each = [x.follower(settings, knowledge_width) for own in self.fits.values() for x in own]
         followers = [x for x in each if x is not None]
         return _Followers(self, followers) if len(followers) == len(each) else None
+
+
+class HeldOut(Fitted):
+    """A blend for its own validation rows, on which it also chooses its `weights`.
+
+    A row is predicted only by the fits that it validated, with the weights that the other half of
+    the students would choose.
+    """
+
+    def __init__(self, blend: Blend, data: Features, folds: Sequence[Fold]) -> None:
+        self._blend, self.reads_names = blend, blend.reads_names
+        validates = np.stack([fold.validation for fold in folds])
+        is_used = validates.sum(axis=0) > 0
+        data = data.where(is_used)
+        half = pd.factorize(data.table["student"], sort=True)[0] % 2
+        places = {"fold": validates.argmax(axis=0)[is_used], "half": half}
+        self._places = pd.DataFrame(places, pd.Index(data.table["row"]))
+        logits, correct = self._members(data)[0], data.table["correct"].to_numpy()
+        self.weights = choose_weights(logits, correct)
+        self._by_half = [choose_weights(logits[:, half != k], correct[half != k]) for k in (0, 1)]
+
+    def predict(self, data: Features) -> dict[str, np.ndarray]:
+        (logits, unseen), half = self._members(data), self._places["half"].loc[data.table["row"]]
+        first, second = (weights @ logits for weights in self._by_half)
+        return {"p_correct": expit(np.where(half, second, first)), "unseen": unseen}
+
+    def _members(self, data: Features) -> tuple[np.ndarray, Any]:
+        """[members, N] logits, and [N] true where any has not seen the problem."""
+        fold, blend = self._places["fold"].loc[data.table["row"]].to_numpy(), self._blend
+        made = np.empty((len(blend.fits), len(fold), 2))
+        for k in np.unique(fold):
+            own, fits = data.where(fold == k), blend.fits.items()
+            made[:, fold == k] = [blend.chances_of(x, y[k].for_validation(), own) for x, y in fits]
+        return logits_of(made[..., 0]), made[..., 1].any(axis=0)
 
 
 @dataclasses.dataclass

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from pktjax.errors import InputError
-from pktjax.estimators.blending import Blend, HeldOut, choose_weights, cross_fitted, logits_of
-from pktjax.estimators.fitted import Fitted, predict_rows
+from pktjax.estimators.blending import Blend, HeldOut
+from pktjax.estimators.fitted import Fitted
 from pktjax.estimators.hyperparameters import with_checked
 from pktjax.estimators.interface import Estimator, Job, Result, Task, restored, validated
 from pktjax.estimators.tuning import count_jobs, tune
@@ -155,19 +155,10 @@ class Ensemble(Estimator):
         return tune(own, candidates, is_nested).fitted
 
     def _weighed(self, fits: dict[str, list[Fitted]], task: Task, folds: Sequence[Fold]) -> Blend:
-        """Each validation row is predicted only by the fits that were not trained on it."""
-        if not folds[0].validation.any():
-            return self._blend(fits, np.full(len(fits), 1 / len(fits)))
-        made = []
-        for name, member in self.parts.items():
-            data, pairs = task.data.only(member.inputs), zip(fits[name], folds, strict=True)
-            own = (predict_rows(x.for_validation(), data, fold.validation) for x, fold in pairs)
-            made.append(pd.concat(own))
-        rows, logits = made[0], logits_of([x["p_correct"] for x in made])
-        blend = self._blend(fits, choose_weights(logits, rows["correct"].to_numpy()))
-        unseen = np.any([x["unseen"] for x in made], axis=0)
-        chances = {"p_correct": cross_fitted(logits, rows), "unseen": unseen}
-        blend.held_out = HeldOut(pd.DataFrame(chances, pd.Index(rows["row"])))
+        blend = self._blend(fits, np.full(len(fits), 1 / len(fits)))
+        if folds[0].validation.any():
+            blend.held_out = HeldOut(blend, task.data, folds)
+            blend.weights = blend.held_out.weights
         return blend
 
     def _blend(self, fits: dict[str, list[Fitted]], weights: np.ndarray) -> Blend:

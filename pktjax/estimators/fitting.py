@@ -1,5 +1,6 @@
 """`fit`: one model for each assignment of a log."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -60,6 +61,17 @@ class FittedModel(NamedTuple):
         """BKT's, with `guess_by`, `learn_by` or `prior_by`: a row for each class's parameter."""
         return self._table("class_parameters")
 
+    @property
+    def assignment_of(self) -> dict[str, str]:
+        """By problem, for those that training had in only one."""
+        pairs = pd.Series(self.problems, dtype=object).explode().drop_duplicates(keep=False)
+        return dict(zip(pairs, pairs.index, strict=True))
+
+    @property
+    def skills(self) -> list[str] | None:
+        """The only ones that it reads, if `fit` was given any."""
+        return self.run.get("settings", {}).get("skills")
+
     def known(self, assignment: str) -> dict[str, Sequence[str]]:
         """The names that it was trained on, under "problem" and "skill", the main one first."""
         index, known = self.features.index or "problem", self.predictors[assignment].known()
@@ -114,7 +126,8 @@ def fit(
         tuned: `Comparison.settings`. Each assignment gets its winning hyperparameters, and the log
             is read, narrowed to `skills` and encoded as the comparison's was.
         learning_rate, dropout, batch_size: They override `tuned`, and the defaults of `Network`.
-        reading: Keywords of `read_log`. They override `tuned`, as `features` do.
+        reading: Keywords of `read_log`. They override `tuned`, as do the `features` that are
+            not the defaults.
 
     The other arguments are as in `compare`.
 
@@ -133,7 +146,8 @@ def fit(
     given = {name: x for name, x in (given | {"max_epochs": epochs}).items() if x is not None}
     if idle := sorted(given.keys() - estimator.hyperparameters().keys()):
         notes.say(f"These do not apply to {variant.name}: {', '.join(idle)}.")
-    variant = variant.fixing(**{name: x for name, x in given.items() if name not in idle})
+    names = {x: x.rpartition(".")[2] for x in estimator.hyperparameters()}  # a member's too
+    variant = variant.fixing(**{x: given[name] for x, name in names.items() if name in given})
     if reason := estimator.why_not_saved():
         notes.say(f"{variant.name} can be fitted, but not saved: {reason}.")
 
@@ -158,6 +172,11 @@ def fit(
         first, *others = start.predictors.values()  # an only fit starts every assignment
         earlier = start.predictors.get if others else lambda _: first
         chosen = {name: x.started_from(earlier(name)) for name, x in chosen.items()}
+        if not any(map(earlier, chosen)):
+            raise InputError(
+                f"The model given to --start has fits for {', '.join(start.predictors)}, and so "
+                "none for these assignments. Give --pool to both models, or to neither."
+            )
         known = {x for name in start.predictors for x in start.known(name).get("skill", ())}
         if not any(known.intersection(skills_in(x)) for x in table["skill"].unique()):
             raise InputError(f"{log.name}: has none of the skills of the model given to --start.")
@@ -212,6 +231,14 @@ def settings_of(winner: Estimator) -> dict[str, Any]:
 
 def schedule_of(estimator: Estimator) -> dict[str, Any]:
     return {name: x for name, x in estimator.hyperparameters().items() if name in SCHEDULE}
+
+
+def with_paths(tuned: Winners, given: Mapping[str, Any]) -> Winners:
+    """With these fields of `PathSettings`, which `features` cannot set back to their defaults."""
+    changed = {model: copy.deepcopy(_winners(tuned, model)) for model in tuned}
+    for winner in (x for own in changed.values() for x in own.values() if THE_LOG in x):
+        winner[THE_LOG]["features"]["paths"].update(given)
+    return changed
 
 
 def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:

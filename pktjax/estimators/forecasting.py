@@ -10,7 +10,14 @@ from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitted import predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.predicting import ROWS_AT_ONCE, Predictions, features_for, open_for
+from pktjax.estimators.predicting import (
+    ROWS_AT_ONCE,
+    Predictions,
+    features_for,
+    rows_for,
+    with_blank_outcomes,
+)
+from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import KNOWN, named
 from pktjax.features.knowledge import Vectors
 from pktjax.progress import Progress
@@ -58,10 +65,16 @@ def forecast(
             "forecast to the log, with that column and no outcome, and use `predict`."
         )
     notes = runs.Notes(progress)
-    log, table = open_for(fitted, data, None, allow_unseen, reading, notes)
-    table = runs.answered(table)
+    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    # The students need not have begun the assignments to forecast.
+    begun = [x for x in runs.names_in(assignments) or () if log.attempts["assignment"].eq(x).any()]
+    table = runs.answered(
+        rows_for(fitted, log, None if fitted.pooled else begun, allow_unseen, notes)
+    )
     questions = _questions(fitted, table, problems, assignments)
-    latest = table.groupby("student", sort=False).tail(1)
+    everyone = runs.select(log, None, fitted.pooled, unanswered=True)
+    everyone = everyone.take(np.argsort(everyone["correct"].notna(), kind="stable"))
+    latest = with_blank_outcomes(fitted, everyone).groupby("student").tail(1)
     if len(latest) * len(questions) > MOST_FORECASTS:
         raise InputError(
             f"{len(latest):,} students by {len(questions):,} problems is over the limit of "
@@ -76,7 +89,7 @@ def forecast(
             # The questions tie, so none is evidence, and each borrows outcomes that nothing reads.
             rows = students.drop(columns=list(asked)).merge(asked, "cross")
             both = pd.concat(
-                [past, rows.assign(moment=table["moment"].max() + 1)], ignore_index=True
+                [past, rows.assign(moment=everyone["moment"].max() + 1)], ignore_index=True
             )
             both = both.take(np.argsort(pd.factorize(both["student"])[0], kind="stable"))
             built = features_for(fitted, log, both, vectors)

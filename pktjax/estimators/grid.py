@@ -64,7 +64,7 @@ class Grid:
         axes = {x: own[x] for x in own if x not in given} | dict(self.settings) | given
         found = [variant.estimator]
         # The optimizer decides which numbers there are. The two rates vary fastest.
-        for name in sorted(axes.keys() - variant.pinned, key=lambda x: _turn(x, [*axes])):
+        for name in sorted(filter(variant.leaves_free, axes), key=lambda x: _turn(x, [*axes])):
             found = [y for x in found for y in _varied(x, name, _listed(name, axes[name]))]
         if len(found := list(dict.fromkeys(found))) > 1 and self.runs:
             raise InputError(
@@ -77,7 +77,7 @@ class Grid:
 
     def idle(self, variants: Sequence[Variant]) -> list[str]:
         """What it sets that none of these models takes from it."""
-        taken = set().union(*(_settable(self.candidates(x)) - x.pinned for x in variants))
+        taken = {y for x in variants for y in _settable(self.candidates(x)) if x.leaves_free(y)}
         return [name for name in (*self._given(), *self.settings) if name not in taken]
 
     def _given(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`Live`: a fitted model that takes a student's attempts as they come."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -45,7 +46,8 @@ class Live:
     compile, so warm a server up with two updates and a `chance` before each.
 
     Args:
-        assignment: Which of the fitted models, if there are several.
+        assignment: Which of the fitted models, if there are several. For a pooled one, that of the
+            attempts that name none; by default, their problem's in training.
 
     Attributes:
         unidentified: The skills whose BKT parameters the training log did not settle. A figure for
@@ -63,6 +65,7 @@ class Live:
         if not isinstance(fitted, FittedModel):
             raise InputError("Live takes the result of `fit` or `load_model`.")
         names, assignment = list(fitted.predictors), None if assignment is None else str(assignment)
+        blanks, is_named = {"assignment": assignment or names[0]}, assignment is not None
         if fitted.pooled or (assignment is None and len(names) == 1):
             assignment = names[0]
         if assignment is None or assignment not in names:
@@ -73,10 +76,11 @@ class Live:
         predictor, self._options = fitted.predictors[assignment], Options(**fitted.reading)
         column, known = next(iter(fitted.known(assignment).items()), ("problem", []))
         self._known = {name: {column: name} for name in known}
-        blanks = {"assignment": assignment}
         if NO_SKILL in (*known, *fitted.skills_of.values()):
             blanks["skill"] = NO_SKILL
-        self._usual = Usual(self._options, fitted.skills_of, blanks)
+        assignment_of = fitted.assignment_of if fitted.pooled and not is_named else {}
+        self._usual = Usual(self._options, fitted.skills_of, assignment_of, blanks)
+        self._chosen_skills = fitted.skills
         own = predictor.follower(fitted.features, fitted.knowledge_width)
         is_whole = fitted.features.context is None
         self._follower = own if own and is_whole else _Replayer(fitted, assignment)
@@ -89,7 +93,8 @@ class Live:
 
     def update(self, state: State, attempt: Row) -> State:
         """The state after one more attempt: a row in pktjax's columns, or the log's."""
-        made = self._read(attempt)
+        if not self._has_a_chosen_skill(made := self._read(attempt)):
+            return state
         if self._ties(made, state):
             answers = ((x.problem, x.correct) for x in state.tie)
             if self._options.repeats == "merge" and (made.problem, made.correct) in answers:
@@ -111,6 +116,8 @@ class Live:
             name = name_of(question)
             question = self._known.get(name, {"problem": name})
         asked = self._read(question)  # type: ignore[arg-type]
+        if not self._has_a_chosen_skill(asked):
+            raise InputError(f"The model was fitted on chosen skills, and not on {asked.skill!r}.")
         is_tied = self._ties(asked, state)
         self._warn_of(asked.skills)
         return self._follower.chances(state.before_tie if is_tied else state.memory, [asked])[0]
@@ -147,7 +154,14 @@ class Live:
         attempt = Attempt.of(row, self._usual)
         if self._assignment and (given := attempt.label("assignment")) != self._assignment:
             raise InputError(f"This follows assignment {self._assignment!r}, not {given!r}.")
+        if self._chosen_skills and (
+            kept := [x for x in attempt.skills if x in self._chosen_skills]
+        ):
+            return dataclasses.replace(attempt, skills=kept)
         return attempt
+
+    def _has_a_chosen_skill(self, attempt: Attempt) -> bool:
+        return not self._chosen_skills or attempt.skills[0] in self._chosen_skills
 
 
 class _Replayer:

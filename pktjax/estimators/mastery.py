@@ -12,7 +12,8 @@ from pktjax.estimators.bkt.bootstrap import draw_parameters, is_training_log
 from pktjax.estimators.bkt.estimator import FittedBKT
 from pktjax.estimators.bkt.standing import interval_of, standing_of
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.predicting import open_for, trained_on
+from pktjax.estimators.predicting import in_assignments, rows_for, trained_on
+from pktjax.estimators.training_log import read_alike
 from pktjax.progress import Progress
 from pktjax.reading import Data
 from pktjax.reading.merging import skills_in
@@ -71,11 +72,14 @@ def mastery(
     check_whole("--replicates", replicates, *_REPLICATES)
     check_seed(seed)
     notes, rng = runs.Notes(progress := progress or Progress()), np.random.default_rng(seed)
-    log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
-    table = runs.answered(table)
+    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    table = runs.answered(rows_for(fitted, log, assignments, allow_unseen, notes))
     chosen = runs.with_skills(log, table, skills)
-    if chosen.empty:
+    if (asked := in_assignments(chosen, assignments)).empty:
         raise InputError(f"{log.name}: none of the chosen rows has an answer.")
+    if len(asked) < len(chosen):  # its students on its skills, wherever they attempted those
+        theirs = [x for cell in asked["skill"].unique() for x in skills_in(cell)]
+        chosen = runs.with_skills(log, chosen[runs.rows_of(chosen, asked["student"])], theirs)
 
     parts, resampled, every = [], {}, table.groupby(runs.GROUP)
     progress.expect(chosen[runs.GROUP].nunique())

@@ -64,6 +64,7 @@ def predict(
             names needs no option, unless that log's `correct`, `score`, `max_score`, `order` or
             `skill` was mapped: then say so, as in `{"columns": {"correct": "correct"}}`. A `Log`
             that was read with another meaning is refused.
+        assignments: Predicts only these. A pooled model still reads the others that it knows.
         allow_unseen: Goes on even where nearly every problem or skill is unseen.
         context: The most earlier attempts that a prediction reads, in place of the model's own.
         memory: Bytes that a network may use. By default, most of what is free.
@@ -84,9 +85,10 @@ def predict(
     if context is not None:
         fitted = fitted._replace(features=dataclasses.replace(fitted.features, context=context))
     notes = runs.Notes(progress)
-    log, table = open_for(fitted, data, assignments, allow_unseen, reading, notes)
+    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    table = rows_for(fitted, log, assignments, allow_unseen, notes)
     answered = table["correct"].notna().to_numpy()
-    built = features_for(fitted, log, _with_blank_outcomes(fitted, table, answered), vectors)
+    built = features_for(fitted, log, with_blank_outcomes(fitted, table), vectors)
     built = built._replace(memory=memory)
     notes.say(*built.notes)
 
@@ -102,13 +104,15 @@ def predict(
                 else {}
             )
             parts.append(predict_rows(predictor, own).assign(**marks))
-    predictions = pd.concat(parts[::-1]).sort_values("row", ignore_index=True)
+    predictions = in_assignments(pd.concat(parts[::-1]), assignments).sort_values(
+        "row", ignore_index=True
+    )
     if unseen := int(predictions["unseen"].sum()):
         notes.say(
             f"{unseen:,} of {len(predictions):,} attempts have a problem, skill or class that the "
             "model was not trained on. They are flagged `unseen`, and use the fallback."
         )
-    if "scored_on" in predictions:
+    if "scored_on" in predictions and predictions["scored_on"].count():
         notes.say(
             f"The model was trained on {predictions['scored_on'].count():,} of these attempts, so "
             "scores on them are too high. They are marked in `scored_on`."
@@ -118,34 +122,45 @@ def predict(
     return Predictions(marked_as(run, predictions), run)
 
 
-def open_for(
+def rows_for(
     fitted: FittedModel,
-    data: Data,
+    log: Log,
     assignments: str | Sequence[str] | None,
     allow_unseen: bool,
-    reading: Mapping[str, Any] | None,
     notes: runs.Notes,
-) -> tuple[Log, pd.DataFrame]:
-    """Reads a log as the training log was. Also gives its rows, the unanswered ones included."""
-    log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+) -> pd.DataFrame:
+    """The rows that the model reads, the unanswered ones included.
+
+    A pooled model also reads the assignments that it was fitted on, whichever are asked for.
+    """
+    if fitted.pooled and (asked := runs.names_in(assignments)):
+        assignments = [*asked, *fitted.problems.keys() & {*log.attempts["assignment"].unique()}]
     table = runs.select(log, assignments, fitted.pooled, unanswered=True)
+    if fitted.pooled and table["assignment"].eq(runs.POOLED).all():  # the log names none
+        own = table["problem"].map(fitted.assignment_of).fillna(table["assignment"])
+        table = table.assign(assignment=own.astype("str"))
+    if not log.has_skills and fitted.skills_of:
+        table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
+    if fitted.skills is not None:
+        kept = runs.with_skills(log, table, fitted.skills, needs_all=False)
+        notes.say(
+            f"The model was fitted on chosen skills. {len(kept):,} of {len(table):,} rows have one."
+        )
+        table = kept
     if unknown := set(table[runs.GROUP].unique()) - fitted.predictors.keys():
         raise InputError(
             f"{log.name}: the model was not fitted on assignment {min(unknown)!r}, only on "
             f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
             "them in the log's `assignment` column."
         )
-    if not log.has_skills and fitted.skills_of:
-        table = table.assign(skill=table["problem"].map(fitted.skills_of).fillna(table["skill"]))
-    if (skills := fitted.run.get("settings", {}).get("skills")) is not None:
-        kept = runs.with_skills(log, table, skills, needs_all=False)
-        notes.say(
-            f"The model was fitted on chosen skills. {len(kept):,} of {len(table):,} rows have one."
-        )
-        table = kept
     if not allow_unseen:
         _refuse_strangers(fitted, log, table)
-    return log, table
+    return table
+
+
+def in_assignments(table: pd.DataFrame, assignments: str | Sequence[str] | None) -> pd.DataFrame:
+    asked = runs.names_in(assignments)
+    return table[table["assignment"].isin(asked)] if asked and asked != [runs.POOLED] else table
 
 
 def features_for(
@@ -203,11 +218,9 @@ def trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFra
     return np.full(len(table), bool(ours) and ours <= theirs)  # format 1 has only the files'
 
 
-def _with_blank_outcomes(
-    fitted: FittedModel, table: pd.DataFrame, answered: np.ndarray
-) -> pd.DataFrame:
+def with_blank_outcomes(fitted: FittedModel, table: pd.DataFrame) -> pd.DataFrame:
     """Unanswered rows get outcomes that can be encoded. No prediction reads them."""
-    if answered.all():
+    if (answered := table["correct"].notna()).all():
         return table
     table = table.assign(correct=table["correct"].fillna(0).astype(np.int8))
     if "code" in table and answered.any():

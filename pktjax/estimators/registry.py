@@ -51,6 +51,10 @@ class Variant(NamedTuple):
     estimator: Estimator
     pinned: frozenset[str] = frozenset()  # hyperparameters that it fixes, so a grid leaves them
 
+    def leaves_free(self, name: str) -> bool:
+        """What it fixes for a whole ensemble, it fixes for each member."""
+        return not {name, name.rpartition(".")[2]} & self.pinned
+
     def fixing(self, **values: Any) -> "Variant":
         return Variant(self.name, self.estimator.replace(**values), self.pinned.union(values))
 

@@ -25,7 +25,13 @@ from pktjax.evaluation.splits import (
     ProtocolName,
     papers_seeds,
 )
-from pktjax.evaluation.statistics import FIGURES, POOLED_FROM, Statistics, statistics_of
+from pktjax.evaluation.statistics import (
+    FIGURES,
+    FORECAST_FROM,
+    POOLED_FROM,
+    Statistics,
+    statistics_of,
+)
 from pktjax.evaluation.verdict import listed
 from pktjax.features.building import FeatureSettings, has_code
 from pktjax.features.knowledge import Vectors
@@ -60,15 +66,6 @@ class Comparison:
         names = [f"{model} on {assignment}" for assignment, model in lost[keys].to_numpy()]
         caution = "Folds that diverged are left out, which may flatter a model: {}."
         cautions = [caution.format(listed(names))] if names else []
-        if forecast := self.run["settings"].get("forecast"):
-            source = (
-                f"first {forecast['after']} attempts"
-                if forecast["assignment"] is None
-                else f"attempts before {forecast['assignment']}"
-            )
-            cautions.append(
-                f"These forecast first attempts at new problems, from a student's {source}."
-            )
         return statistics_of(self.predictions, cautions=cautions, findings=self.run["findings"])
 
     def __repr__(self) -> str:
@@ -167,7 +164,7 @@ def compare(
     log = runs.open_log(data, notes, switches.log)
     table = runs.with_skills(log, runs.select(log, assignments, pool), skills)
     if (forecast_after, forecast_assignment) != (None, None):
-        forecast = Forecast(forecast_after, forecast_assignment)
+        forecast = Forecast(forecast_after, *runs.names_in(forecast_assignment) or ())
         forecast.check(table, pool)
         plan = dataclasses.replace(plan, forecast=forecast)
     rules = Rules(plan, grid, switches, features, vectors, audit, allow_leaks)
@@ -212,6 +209,8 @@ def compare(
         },
     )
     students = pd.concat({k: x.students for k, x in held.splits.items()}, names=["assignment"])
+    if plan.forecast:
+        predictions[FORECAST_FROM] = plan.forecast.source
     if validation_only:
         predictions["scored_on"] = "validation"
     split_table = marked(students.reset_index(), log.simulated, ())

@@ -131,8 +131,9 @@ class _Contest:
             if not rows.any():
                 continue
             # An ensemble is one model for all the folds that share their test rows.
-            made = task.once((id(by), rows.tobytes()), partial(predict_rows, by, data, rows))
-            self._vet(by, data, made, notes)
+            made = task.once(
+                (id(by), rows.tobytes()), partial(self._predict, by, data, rows, notes)
+            )
             made = made.assign(fold=number, first_attempt=is_first)
             by_fold.append(switches.scored(made).sort_values("row"))
         predictions = joined(by_fold)
@@ -151,15 +152,17 @@ class _Contest:
         is_sound = not switches.on and LEAKS not in self._flaws
         return Scores(tuned.winner if is_sound else None, sorted(self._flaws), tables)
 
-    def _vet(self, fitted: Fitted, data: Features, made: pd.DataFrame, notes: runs.Notes) -> None:
-        """Results that are marked already need no more doubt."""
-        if self._flaws or not is_own(self.candidates[0]):
-            return
-        if leak := trained_leak(fitted, data, made):
+    def _predict(
+        self, fitted: Fitted, data: Features, rows: np.ndarray, notes: runs.Notes
+    ) -> pd.DataFrame:
+        made = predict_rows(fitted, data, rows)
+        is_in_doubt = is_own(self.candidates[0]) and not self._flaws  # or it is marked already
+        if is_in_doubt and (leak := trained_leak(fitted, data, made)):
             if not self._rules.allow_leaks:
                 raise refusal(f"{self._task.label} {leak}")
             notes.say(f"{self._task.label} {leak}")
             self._flaws.add(LEAKS)
+        return made
 
 
 def _metrics_of(tuned: Tuned, predictions: pd.DataFrame, on_test: bool) -> dict[str, Any]:

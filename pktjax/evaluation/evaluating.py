@@ -12,7 +12,13 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
-from pktjax.evaluation.statistics import POOLED_FROM, Statistics, check_bootstrap, statistics_of
+from pktjax.evaluation.statistics import (
+    FORECAST_FROM,
+    POOLED_FROM,
+    Statistics,
+    check_bootstrap,
+    statistics_of,
+)
 from pktjax.evaluation.verdict import listed
 from pktjax.reading import FINDINGS
 from pktjax.reading.numbers import parse_numbers, value_text, without_zero_decimals
@@ -30,6 +36,7 @@ OPTIONAL = ("model", "assignment", "fold", "problem", "row", "first_attempt", "s
 # Columns that `compare` writes, and that no figure needs.
 _IDLE = ("unseen", "position", "identified", "skill", "mastery_before", "mastery_after")
 _NAMES = (POOLED_FROM, "student", "model", "assignment", "fold", "problem", "row")
+_MARKS = (*MARKS, FORECAST_FROM)
 _ATTEMPT = ["assignment", "row"]
 
 
@@ -154,7 +161,7 @@ def _named(sources: Sources) -> list[tuple[str, Input, bool]]:
 
 
 def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
-    found = table.find_columns({x: [x] for x in (*REQUIRED, *OPTIONAL, *MARKS)}, columns)
+    found = table.find_columns({x: [x] for x in (*REQUIRED, *OPTIONAL, *_MARKS)}, columns)
     for name in REQUIRED:
         if name not in found:
             raise table.missing(repr(name), f"Name yours with --column {name}=YOURS.")
@@ -171,7 +178,7 @@ def _read(table: Table, columns: Mapping[str, str]) -> pd.DataFrame:
     if table.cells.empty:
         raise InputError(f"{table.name}: has no predictions.")
 
-    read = {name: table.text(name) for name in MARKS if name in found}
+    read = {name: table.text(name) for name in _MARKS if name in found}
     for name in (x for x in _NAMES if x in found):
         read[name] = on_distinct(table.text(name), lambda x: x.map(_as_it_was))
         if name != "problem":

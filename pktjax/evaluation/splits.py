@@ -6,7 +6,7 @@ scikit-learn takes a second to import, and `predict` and BKT's `fit` draw no spl
 import dataclasses
 import os
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,13 @@ from pktjax.estimators.runs import (
     with_validation,
 )
 from pktjax.features.building import Features
+from pktjax.features.earlier import Earlier
 from pktjax.features.planning import Fold
-from pktjax.features.segments import strictly_earlier
 from pktjax.reading import Log
 from pktjax.reading.log import TEST, TRAIN
 from pktjax.reading.numbers import without_zero_decimals
 from pktjax.reading.source import read_columns
+from pktjax.reading.times import EPOCH_UNITS
 from pktjax.tables import as_cell
 
 ProtocolName = Literal["holdout", "all-students", "time"]
@@ -59,8 +60,17 @@ class Forecast:
         if self.after is not None:
             check_whole("--forecast-after", self.after, 0)
 
+    @property
+    def source(self) -> str:
+        """Completes "from a student's ..."."""
+        before = f"attempts before {self.assignment}"
+        return f"first {self.after} attempts" if self.assignment is None else before
+
     def check(self, table: pd.DataFrame, pool: bool) -> None:
         if self.assignment is None:
+            groups = (own for _, own in table.groupby(GROUP))
+            if not any(self._parts(own)[1].any() for own in groups):
+                raise InputError(f"Nobody tries a new problem after their {self.source}.")
             return
         if not pool:
             raise InputError("--forecast-assignment reads other assignments, so it needs --pool.")
@@ -69,28 +79,28 @@ class Forecast:
                 f"There is no assignment {self.assignment!r} to forecast among {', '.join(names)}."
             )
         began = table["student"][table["assignment"] == self.assignment]
-        if not table["student"][self._before_the_assignment(table)].isin(began).any():
+        if not table["student"][self._parts(table)[0]].isin(began).any():
             raise InputError(
                 f"Nobody has an attempt before {self.assignment!r} to forecast it from. If you "
                 "give --assignment, give it for the earlier assignments too."
             )
 
-    def _before_the_assignment(self, table: pd.DataFrame) -> np.ndarray:
-        own = table["moment"].where(table["assignment"] == self.assignment, np.inf)
-        return (table["moment"] < own.groupby(table["student"]).transform("min")).to_numpy()
+    def _parts(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """[N] each: true for the first parts, and for the attempts to forecast."""
+        is_wanted = ~table.duplicated(["student", "problem"])
+        if self.assignment is None:
+            is_past = Earlier(table).count() < (self.after or 0)
+        else:
+            own = table["moment"].where(table["assignment"] == self.assignment, np.inf)
+            is_past = (table["moment"] < own.groupby(table["student"]).transform("min")).to_numpy()
+            is_wanted &= own < np.inf
+        return is_past, is_wanted.to_numpy() & ~is_past
 
     def hide(self, data: Features, rows: np.ndarray) -> tuple[Features, np.ndarray]:
         """Each first part, then its targets among `rows` as one tie; and a mask of the targets."""
         table, moment = data.table, data.table["moment"].to_numpy()
-        student = pd.factorize(table["student"])[0]
-        if self.assignment is None:
-            start, end = strictly_earlier(moment, student)
-            is_past, is_wanted = end - start < (self.after or 0), np.ones(len(table), bool)
-        else:
-            is_wanted = table["assignment"].eq(self.assignment).to_numpy()
-            is_past = self._before_the_assignment(table)
-        is_first = ~table.duplicated(["student", "problem"]).to_numpy()
-        is_target = ~is_past & is_wanted & is_first & rows
+        student, (is_past, is_target) = pd.factorize(table["student"])[0], self._parts(table)
+        is_target &= rows
         # By name, since the order in which a student took the problems says how they went.
         order = np.lexsort(
             [pd.factorize(table["problem"], sort=True)[0] * is_target, is_target, student]
@@ -241,7 +251,8 @@ def _is_before(log: Log, table: pd.DataFrame, split_at: object) -> np.ndarray:
         if np.isnan(number):
             time = pd.Timestamp(datetime.fromisoformat(str(split_at)))
         else:
-            time = pd.Timestamp(number, unit=log.options.time_unit or "s")
+            unit: Any = ("s", "ms", "us", "ns")[np.searchsorted(EPOCH_UNITS, abs(number))]
+            time = pd.Timestamp(number, unit=log.options.time_unit or unit)
     return (table["time"] < (time if time.tzinfo else time.tz_localize("UTC"))).to_numpy()
 
 
@@ -272,6 +283,10 @@ class GivenSplits:
         if set(splits) - {TEST} == {TRAIN} and splits.eq(TRAIN).sum() >= FOLDS:
             splits = _deal_folds(splits, np.asarray(students[splits == TRAIN]), seed)
         found = set(splits)
+        if needs_test and (TEST in found) == (len(found) == 1) and TEST in {*self.table["split"]}:
+            raise _TooSmall(
+                f"{'all' if TEST in found else 'none'} of its students are test students"
+            )
         numbers = {str(number) for number in range(max(2, len(found - {TEST})))}
         if found - {TEST} != numbers or (needs_test and TEST not in found):
             raise InputError(

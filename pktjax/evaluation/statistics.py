@@ -21,6 +21,7 @@ FIGURES = (
     "calibration_error",
 )
 POOLED_FROM = "pooled_from"  # the column with an attempt's own assignment
+FORECAST_FROM = "forecast_from"  # the column that marks a forecast, with what it read
 _SEEN = {0: "0", 1: "1 to 4", 5: "5 to 19", 20: "20 to 99", 100: "100 or more"}
 _NAMES = ["assignment", "model"]
 _SCORES = [*_NAMES, "subset", "students", "attempts", "folds", *FIGURES]
@@ -87,6 +88,7 @@ def statistics_of(
             "predictions whose attempt every model has."
         )
 
+    cautions += _forecasts_in(predictions)
     marks = Marks.of(predictions)
     scores = [{"assignment": name, **row} for name, x in found.items() for row in x.scores]
     pairs = [(name, *row) for name, x in found.items() for row in x.pairs]
@@ -113,6 +115,14 @@ def by_assignment(predictions: pd.DataFrame) -> pd.DataFrame:
     own = predictions.sort_values(POOLED_FROM, kind="stable")
     names = own[POOLED_FROM].mask(own[POOLED_FROM] == own["assignment"], "(all)")
     return pd.concat([predictions, own.assign(assignment=names)], ignore_index=True)
+
+
+def _forecasts_in(predictions: pd.DataFrame) -> Iterator[str]:
+    if FORECAST_FROM in predictions:
+        marked = predictions[["model", FORECAST_FROM]].drop_duplicates().replace("", np.nan)
+        for source, own in marked.groupby(FORECAST_FROM):
+            which = "These" if len(own) == len(marked) else f"Those of {listed(own['model'])}"
+            yield f"{which} forecast first attempts at new problems, from a student's {source}."
 
 
 def check_bootstrap(replicates: int, seed: int) -> None:

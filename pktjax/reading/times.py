@@ -25,6 +25,8 @@ _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:T?([0-2]\d)([0-5]\d)([0-
 _DOTTED_DATE = "[0-9]+[.][0-9]{1,2}[.][0-9.]+"  # 24.02.2026
 _DIGITS_OF_A_DATE = f"{_DOTTED_DATE}|(?:19|20)[0-9]{{2}}[01][0-9][0-3][0-9](?:[0-9]{{6}})?"
 _SMALL = 1e8  # seconds since 1970 passed this in 1973
+# Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
+EPOCH_UNITS = (1e11, 1e14, 1e17)
 _OR_A_COUNT = "If the column counts from some start, give --time-unit s or --time-unit ms."
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 and 2100
 _YEARS_1000_TO_9000 = (-354_285, 2_567_655)  # days since 1970
@@ -141,8 +143,7 @@ def _from_epoch(table: Table, text: pd.Series) -> pd.Series:
             f"is too small for a date, and may be a duration. {_OR_A_COUNT} If it only numbers "
             f"the attempts, give {column_option('order', table.label('time'))}.",
         )
-    # Seconds pass 1e11 in the year 5138, and milliseconds did in 1973; so on for finer units.
-    steps = pd.Series(np.searchsorted([1e11, 1e14, 1e17], count.abs()), index=count.index)
+    steps = pd.Series(np.searchsorted(EPOCH_UNITS, count.abs()), index=count.index)
     step = int(steps.mode().iloc[0])
     unit = ("seconds", "milliseconds", "microseconds", "nanoseconds")[step]
     cause = f"is not in {unit} since 1970, as the other times are. {_OR_A_COUNT}"

@@ -12,8 +12,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import pktjax
 from pktjax.estimators import saving
-from pktjax.estimators.blending import choose_weights, cross_fitted
+from pktjax.estimators.blending import Blend, HeldOut, choose_weights
 from pktjax.estimators.registry import variant_of
+from pktjax.features.building import build_features
 from tests.estimators import own_models
 from tests.examples import graded_course
 
@@ -99,9 +100,16 @@ def test_no_test_student_bears_on_another_of_their_fold(protocol):
 def test_weights_find_the_better_member_and_a_student_does_not_choose_their_own():
     rng = np.random.default_rng(0)
     truth, noise = rng.normal(size=(2, 4000))
-    rows = pd.DataFrame(
-        {"student": np.arange(4000) % 10, "correct": rng.random(4000) < expit(truth)}
-    )
+    rows = pd.DataFrame({"student": np.arange(4000) // 400, "order": range(4000), "problem": "p"})
+    rows["correct"] = rng.random(4000) < expit(truth)
+
+    def cross_fitted(logits, table):
+        log, every = pktjax.read_log(table), np.ones(len(table), bool)
+        data = build_features(log, log.attempts, (), pktjax.FeatureSettings())
+        fits = {name: [Memory(pd.Series(expit(x)))] for name, x in zip("ab", logits, strict=True)}
+        blend = Blend(fits, dict.fromkeys(fits, ()), np.full(2, 0.5), {})
+        return HeldOut(blend, data, [pktjax.Fold(~every, every, ~every)]).predict(data)["p_correct"]
+
     both, correct = np.stack([truth, noise]), rows["correct"].to_numpy()
     assert choose_weights(both, correct)[0] == pytest.approx(best_share(*both, correct), abs=1e-3)
     usual, is_edited = cross_fitted(both, rows), rows["student"] == 0
