@@ -83,9 +83,9 @@ def fit(
     """Train one model for each assignment, and save them together."""
     import pandas as pd
 
-    from pktjax.estimators.fitting import with_paths
     from pktjax.estimators.registry import variant_of
     from pktjax.estimators.saving import check_savable
+    from pktjax.estimators.winners import with_paths
     from pktjax.report import console
     from pktjax.writing import files
 

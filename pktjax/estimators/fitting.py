@@ -1,6 +1,5 @@
 """`fit`: one model for each assignment of a log."""
 
-import copy
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -12,13 +11,13 @@ import pandas as pd
 from pktjax.errors import InputError, check_whole
 from pktjax.estimators import runs
 from pktjax.estimators.fitted import Fitted
-from pktjax.estimators.grid import check_same_inputs, grid_from
-from pktjax.estimators.hyperparameters import SCHEDULE
+from pktjax.estimators.grid import check_same_inputs
 from pktjax.estimators.interface import Estimator, Task
-from pktjax.estimators.registry import AnyModel, Variant, variant_of
+from pktjax.estimators.registry import AnyModel, variant_of
 from pktjax.estimators.runs import Seeds
 from pktjax.estimators.training_log import Digests, digests_of, read_alike, skills_by_problem
 from pktjax.estimators.tuning import tune
+from pktjax.estimators.winners import THE_LOG, Winners, settings_of, winner_on, winners_of
 from pktjax.features.building import Features, FeatureSettings, build_features
 from pktjax.features.knowledge import Vectors
 from pktjax.features.planning import Fold
@@ -29,9 +28,6 @@ from pktjax.reading.log import TEST
 from pktjax.reading.merging import skills_in
 from pktjax.sweep import Workers, workers_on
 from pktjax.tables import briefly, joined, keyed, marked_as
-
-Winners = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by model and assignment
-THE_LOG = "the log"  # in a winner, how that was read and encoded; no field can have this name
 
 
 class FittedModel(NamedTuple):
@@ -151,7 +147,7 @@ def fit(
     if reason := estimator.why_not_saved():
         notes.say(f"{variant.name} can be fitted, but not saved: {reason}.")
 
-    winners = _winners(tuned, variant.name)
+    winners = winners_of(tuned, variant.name)
     compared = next(iter(winners.values()), {}).get(THE_LOG, {})
     log = runs.open_log(read_alike(data, compared.get("reading", {}), reading or {}), notes)
     skills = compared.get("skills") if skills is None else skills
@@ -161,7 +157,7 @@ def fit(
         table = table[~runs.rows_of(table, tested)]
         notes.say(f"The {len(tested):,} test students of the data's own split are left out.")
     chosen = {
-        name: variant.estimator if tuned is None else _winner(variant, winners, name)
+        name: variant.estimator if tuned is None else winner_on(variant, winners, name)
         for name in sorted(table[runs.GROUP].unique())
     }
     check_same_inputs(variant.name, chosen.values())
@@ -222,55 +218,6 @@ def fit(
         digests={name: digests_of(part.table) for name, part in parts.items()},
         run=run,
     )
-
-
-def settings_of(winner: Estimator) -> dict[str, Any]:
-    """The hyperparameters that `fit` needs to make `winner` again."""
-    return winner.describe() | schedule_of(winner)
-
-
-def schedule_of(estimator: Estimator) -> dict[str, Any]:
-    return {name: x for name, x in estimator.hyperparameters().items() if name in SCHEDULE}
-
-
-def with_paths(tuned: Winners, given: Mapping[str, Any]) -> Winners:
-    """With these fields of `PathSettings`, which `features` cannot set back to their defaults."""
-    changed = {model: copy.deepcopy(_winners(tuned, model)) for model in tuned}
-    for winner in (x for own in changed.values() for x in own.values() if THE_LOG in x):
-        winner[THE_LOG]["features"]["paths"].update(given)
-    return changed
-
-
-def _winners(tuned: Winners | None, model: str) -> dict[str, dict[str, Any]]:
-    try:
-        every = {x: {name: dict(y) for name, y in own.items()} for x, own in (tuned or {}).items()}
-    except (AttributeError, TypeError, ValueError) as error:
-        raise InputError("The settings are not those of a comparison.") from error
-    if every and model not in every:
-        raise InputError(
-            f"The settings hold no winner for {model}, only for {', '.join(every)}. Give --model "
-            "as it was given to `compare`: in Python, as {name: model} if a dictionary named it."
-        )
-    return every.get(model, {})
-
-
-def _winner(variant: Variant, winners: Mapping[str, dict[str, Any]], assignment: str) -> Estimator:
-    if assignment not in winners:
-        advice = "Give --model, --assignment and --pool as they were given to `compare`."
-        if not winners:
-            advice += " It hands on no winner that a flaw or a leak touched."
-        elif runs.POOLED in winners:
-            advice = "The comparison was pooled, so give --pool."
-        raise InputError(
-            f"The settings hold no winner for {variant.name} on assignment {assignment!r}. {advice}"
-        )
-    values = {k: x for k, x in winners[assignment].items() if k != THE_LOG}
-    grid = grid_from(values)
-    winner, *others = grid.candidates(variant, search=False)
-    winner.check_names(grid.settings)
-    if others:
-        raise InputError("`fit` takes one value for each setting; `compare` searches several.")
-    return winner
 
 
 def _fit_one(

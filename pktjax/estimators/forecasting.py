@@ -10,13 +10,8 @@ from pktjax.errors import InputError
 from pktjax.estimators import runs
 from pktjax.estimators.fitted import predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.predicting import (
-    ROWS_AT_ONCE,
-    Predictions,
-    features_for,
-    rows_for,
-    with_blank_outcomes,
-)
+from pktjax.estimators.new_logs import features_for, rows_for, with_blank_outcomes
+from pktjax.estimators.predicting import ROWS_AT_ONCE, Predictions
 from pktjax.estimators.training_log import read_alike
 from pktjax.features.attempts import KNOWN, named
 from pktjax.features.knowledge import Vectors

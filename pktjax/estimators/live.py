@@ -12,7 +12,7 @@ from pktjax.errors import InputError
 from pktjax.estimators.attempt import Attempt, Usual, in_tie_order, name_of
 from pktjax.estimators.fitted import Chance, predict_rows
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.predicting import features_for
+from pktjax.estimators.new_logs import features_for
 from pktjax.features.attempts import COLUMN, KNOWN, named
 from pktjax.reading import NO_SKILL, Log, Options
 from pktjax.reading.table import as_text

@@ -12,7 +12,7 @@ from pktjax.estimators.bkt.bootstrap import draw_parameters, is_training_log
 from pktjax.estimators.bkt.estimator import FittedBKT
 from pktjax.estimators.bkt.standing import interval_of, standing_of
 from pktjax.estimators.fitting import FittedModel
-from pktjax.estimators.predicting import in_assignments, rows_for, trained_on
+from pktjax.estimators.new_logs import in_assignments, rows_for, trained_on
 from pktjax.estimators.training_log import read_alike
 from pktjax.progress import Progress
 from pktjax.reading import Data

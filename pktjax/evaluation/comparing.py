@@ -12,19 +12,14 @@ import pandas as pd
 
 from pktjax.errors import InputError
 from pktjax.estimators import runs
-from pktjax.estimators.fitting import THE_LOG, schedule_of, settings_of
 from pktjax.estimators.grid import GRIDS, AnyGrid, Grid, load_grid
 from pktjax.estimators.registry import MODELS, AnyModel, Variant, variant_of
 from pktjax.estimators.runs import Seeds
+from pktjax.estimators.winners import THE_LOG, schedule_of, settings_of
 from pktjax.evaluation.bootstrap import REPLICATES, SEED
 from pktjax.evaluation.contests import Rules, run_contests
-from pktjax.evaluation.splits import (
-    Forecast,
-    GivenSplits,
-    Protocol,
-    ProtocolName,
-    papers_seeds,
-)
+from pktjax.evaluation.forecasts import Forecast
+from pktjax.evaluation.splits import GivenSplits, Protocol, ProtocolName, papers_seeds
 from pktjax.evaluation.statistics import (
     FIGURES,
     FORECAST_FROM,

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from pktjax.errors import InputError, check_choice, check_seed, check_whole, refusing
+from pktjax.errors import InputError, check_choice, check_seed, refusing
 from pktjax.estimators.grid import Grid
 from pktjax.estimators.runs import (
     GROUP,
@@ -21,8 +21,7 @@ from pktjax.estimators.runs import (
     students_in_file_order,
     with_validation,
 )
-from pktjax.features.building import Features
-from pktjax.features.earlier import Earlier
+from pktjax.evaluation.forecasts import Forecast
 from pktjax.features.planning import Fold
 from pktjax.reading import Log
 from pktjax.reading.log import TEST, TRAIN
@@ -48,69 +47,6 @@ class _TooSmall(InputError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Forecast:
-    """Scores first attempts at later problems from a student's first part, and nothing between."""
-
-    after: int | None = None  # so many attempts; a share would tell how many are still to come
-    assignment: str | None = None  # or, what came before the student began this one
-
-    def __post_init__(self) -> None:
-        if (self.after is None) == (self.assignment is None):
-            raise InputError("Give --forecast-after or --forecast-assignment, not both.")
-        if self.after is not None:
-            check_whole("--forecast-after", self.after, 0)
-
-    @property
-    def source(self) -> str:
-        """Completes "from a student's ..."."""
-        before = f"attempts before {self.assignment}"
-        return f"first {self.after} attempts" if self.assignment is None else before
-
-    def check(self, table: pd.DataFrame, pool: bool) -> None:
-        if self.assignment is None:
-            groups = (own for _, own in table.groupby(GROUP))
-            if not any(self._parts(own)[1].any() for own in groups):
-                raise InputError(f"Nobody tries a new problem after their {self.source}.")
-            return
-        if not pool:
-            raise InputError("--forecast-assignment reads other assignments, so it needs --pool.")
-        if self.assignment not in (names := sorted(table["assignment"].unique())):
-            raise InputError(
-                f"There is no assignment {self.assignment!r} to forecast among {', '.join(names)}."
-            )
-        began = table["student"][table["assignment"] == self.assignment]
-        if not table["student"][self._parts(table)[0]].isin(began).any():
-            raise InputError(
-                f"Nobody has an attempt before {self.assignment!r} to forecast it from. If you "
-                "give --assignment, give it for the earlier assignments too."
-            )
-
-    def _parts(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """[N] each: true for the first parts, and for the attempts to forecast."""
-        is_wanted = ~table.duplicated(["student", "problem"])
-        if self.assignment is None:
-            is_past = Earlier(table).count() < (self.after or 0)
-        else:
-            own = table["moment"].where(table["assignment"] == self.assignment, np.inf)
-            is_past = (table["moment"] < own.groupby(table["student"]).transform("min")).to_numpy()
-            is_wanted &= own < np.inf
-        return is_past, is_wanted.to_numpy() & ~is_past
-
-    def hide(self, data: Features, rows: np.ndarray) -> tuple[Features, np.ndarray]:
-        """Each first part, then its targets among `rows` as one tie; and a mask of the targets."""
-        table, moment = data.table, data.table["moment"].to_numpy()
-        student, (is_past, is_target) = pd.factorize(table["student"])[0], self._parts(table)
-        is_target &= rows
-        # By name, since the order in which a student took the problems says how they went.
-        order = np.lexsort(
-            [pd.factorize(table["problem"], sort=True)[0] * is_target, is_target, student]
-        )
-        order = order[(is_past | is_target)[order]]
-        tied = table.assign(moment=np.where(is_target, moment.max() + 1, moment))
-        return data._replace(table=tied.iloc[order]), is_target[order]
-
-
-@dataclasses.dataclass(frozen=True)
 class Protocol:
     name: ProtocolName
     seeds: Seeds
@@ -118,7 +54,7 @@ class Protocol:
     split_at: str | float | datetime | None = None
     validation_only: bool = False
     validates: bool = True  # false for fixed runs
-    forecast: "Forecast | None" = None
+    forecast: Forecast | None = None
 
     def __post_init__(self) -> None:
         check_choice("The protocol", self.name, get_args(ProtocolName))
