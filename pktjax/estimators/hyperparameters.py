@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Integral, Real
+from types import CodeType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -30,7 +31,8 @@ def is_built_in(value: object) -> bool:
 def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
     """A copy of a dataclass, each of whose new values is of the kind that its field takes."""
     current, fields = contract.hyperparameters_of(model), contract.hyperparameter_fields(model)
-    free = {"dropout"} - contract.needs_of(model)  # the traced rate does not reach such a model
+    # A field of such a name stands in for the training's, which grids then cannot reach.
+    free = {"average", "optimizer", "dropout"} - contract.needs_of(model)
     if taken := current.keys() & {*TRAINING * contract.is_network(model), *RESULTS} - free:
         hint = " It gets the grid's rate as an argument of `apply`." * (min(taken) == "dropout")
         raise InputError(
@@ -62,9 +64,17 @@ def spelled(value: Any) -> Any:
         value = value.func, *value.args, *sorted(value.keywords.items())
     if isinstance(value, tuple | list | Mapping):
         return [*map(spelled, value.items() if isinstance(value, Mapping) else value)]
+    if getattr(value, "__name__", "") == "<lambda>" and hasattr(value, "__code__"):
+        return ["lambda", *sorted(_words_in(value.__code__))]
     if hasattr(value, "__name__"):
         return value.__name__
     given = {
         x.name: (spelled(getattr(value, x.name)), x.default) for x in contract.fields_of(value)
     }
     return [type(value).__name__, {k: x for k, (x, usual) in given.items() if x != spelled(usual)}]
+
+
+def _words_in(code: CodeType) -> set[str]:
+    """The names and texts that it uses. Its bytes would differ between versions of Python."""
+    inner = (_words_in(x) for x in code.co_consts if isinstance(x, CodeType))
+    return {*code.co_names, *(x for x in code.co_consts if isinstance(x, str))}.union(*inner)

@@ -75,10 +75,11 @@ class Network(Estimator):
             raise InputError(
                 f"A {type(model).__name__} is no network: it needs `init` and `apply`."
             )
-        if isinstance(model, nn.Module) and [*signature(model.__call__).parameters][1:2] == [
-            "train"
-        ]:
-            raise InputError(f"{name_of(model)} takes `train`, so give it as per_sequence(module).")
+        taken = (
+            [*signature(model.__call__).parameters.values()] if isinstance(model, nn.Module) else []
+        )
+        if taken[1:] and taken[1].name == "train" and taken[1].default is taken[1].empty:
+            raise InputError(f"{name_of(model)} needs `train`, so give it as per_sequence(module).")
         vars(self).update(network=model, given=())
         chosen = {} if optimizer is None else {"optimizer": optimizer}
         vars(self).update(vars(self.replace(**chosen, **hyperparameters)))
@@ -105,13 +106,13 @@ class Network(Estimator):
     def replace(self, **values: Any) -> Self:
         copy, given = object.__new__(type(self)), dict(self.given)
         vars(copy).update(vars(self))
+        own = {x: values.pop(x) for x in hyperparameters_of(self.network) if x in values}
         # Settings that come back from a comparison hold only the optimizer's name.
         optimizer = values.pop("optimizer", None)
         if optimizer is not None and optimizer != _named(given).get("optimizer"):
             given["optimizer"] = _optimizer_named(optimizer)
             vars(copy)["given"] = tuple(given.items())
         copy.check_names(values)
-        own = {x: values.pop(x) for x in hyperparameters_of(self.network) if x in values}
         for name, value in values.items():
             check_number(name, value)
         given |= values

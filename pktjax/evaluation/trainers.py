@@ -106,6 +106,8 @@ def trainer(
         raise InputError(
             f"{name} is not a plain network, so has no trainer. `compare` can tune it."
         )
+    if not isinstance(seeds, runs.Seeds | None):
+        raise InputError("`seeds` is a pktjax.Seeds. To vary the weights, give each call a `seed`.")
     log, seeds = log_of(data), seeds or runs.Seeds()
     table, splits = Protocol("holdout", seeds, validation_only=True).split_each(
         log, runs.select(log, assignments, pool=True), runs.Notes()

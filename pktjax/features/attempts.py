@@ -175,6 +175,7 @@ def pack_attempts(
         correct: [B, T] 0 or 1.
         mask: [B, T] true for real attempts, wherever the padding is; by default, all.
         moment: [B, T] nondecreasing times. Attempts with equal times do not see each other.
+            JAX holds times in 32 bits by default, so give it small whole numbers to trace.
         paths: [B, T, P, 3] ids of start token, path and end token. A path of id 0 is padding.
         difficulty: [Q] each item's rank.
         knowledge: [B, T, D] vectors.
@@ -216,6 +217,8 @@ def pack_attempts(
     several = items.ndim == 3
     items = ids("items", packed("items", items, 2 + several), sizes.items, NONE * several)
     position = packed("mask", real.cumsum(axis=1, dtype=np.int32) - 1, 2)
+    if moment is not None and not isinstance(moment, jax.Array):  # JAX would round large times
+        moment = np.unique(moment, return_inverse=True)[1].reshape(np.shape(moment))
     times = position if moment is None else packed("moment", moment, 2)
     if not is_traced and np.any((position > 0) & (times < np.roll(times, 1))):
         raise InputError("moment must not decrease within a history.")

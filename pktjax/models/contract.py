@@ -1,7 +1,7 @@
 """What the trainer and the sweep ask of a model."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import flax.linen as nn
@@ -126,7 +126,8 @@ def needs_of(model: object) -> frozenset[str]:
 
     def listed(attribute: str, prefix: str = "") -> set[str]:
         names = getattr(model, attribute, ())
-        return {f"{prefix}{name}" for name in ([names] if isinstance(names, str) else names)}
+        names = [names] if isinstance(names, str) else names
+        return {f"{prefix}{x}" for x in names} if isinstance(names, Iterable) else set()  # a field
 
     needs = listed("needs") | listed("columns", COLUMN) | listed("known_in_advance", KNOWN)
     for name, choices in _OPTIONS.items():

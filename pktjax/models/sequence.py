@@ -48,7 +48,10 @@ class Sequence(Attempts):
     @classmethod
     def of(cls, attempts: Attempts, history: Array = 0, length: int | None = None) -> "Sequence":
         """The first `length` attempts of one history, which may be traced. By default, all."""
-        lengths, length = jnp.asarray(attempts.lengths), length or len(attempts.correct)
+        lengths = jnp.asarray(attempts.lengths)
+        check_whole("The length", length := len(attempts.correct) if length is None else length)
+        if not isinstance(history, jax.Array):
+            check_whole("The history", history, 0, len(lengths) - 1)
         first = jnp.cumsum(lengths)[history] - lengths[history]
         return _cut(attempts, first + jnp.arange(length), lengths[history].clip(max=length), 0)
 
@@ -137,6 +140,9 @@ def per_sequence(module: nn.Module | type[nn.Module], window: int = 200) -> "Per
     that eighth may read less. A few windows are computed at a time, so memory does not grow with
     the square of a history. A CPU pads a short window only to a quarter or a sixteenth of `window`,
     unless a parameter's shape depends on T. An accelerator pads all, and never waits for the host.
+
+    The result differentiates in reverse mode only. For `jvp` or `hessian`, apply `module` itself to
+    a `Sequence.of` the attempts.
 
     Args:
         module: Is given a `Sequence`. Its fields are the model's hyperparameters.

@@ -6,20 +6,16 @@ until the run ends, so a worker that comes late or replaces another can still ha
 
 import dataclasses
 import hashlib
-import site
 import sys
-import sysconfig
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
-from functools import cache, cached_property
-from types import ModuleType
+from functools import cache
 from typing import Any
 
-import cloudpickle
 import dask
 import distributed
 import jax
@@ -30,12 +26,14 @@ from pktjax.models.kernels.products import Precision
 from pktjax.models.kernels.rows import on_cpu
 from pktjax.progress import Progress
 from pktjax.sweep.keys import software
+from pktjax.sweep.parcels import Parcel, own_digests, own_modules, refuse_old_code
 from pktjax.sweep.workers import Workers, hardware
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 _SWEEPS_AT_ONCE = 32  # workers may yet come, so this cannot follow their number
 _SHARE_OF_THE_LIMIT = 0.6  # Dask pauses a worker at 0.8 of its memory
 _sending = threading.Lock()  # cloudpickle's and Dask's settings are the whole process's
+_runs_of_this_process: set[str] = set()
 
 
 class ClusterWorkers(Workers):
@@ -47,11 +45,14 @@ class ClusterWorkers(Workers):
         memory, precision = settings.get("memory"), settings.pop("precision", "float32")
         super().__init__(**settings)
         self.precision = precision  # only the workers' devices need to have it
-        self._own_modules, self._sent = _own_modules(), dict[str, distributed.Future]()
+        self._own_modules, self._sent = own_modules(), dict[str, distributed.Future]()
         self._labels: dict[str, str] = {}  # of the calls under way
         self._used: set[str] = set()
         is_cached = jax.config.values["jax_compilation_cache_dir"] is not None
-        self._terms = _Terms(f"pktjax-{uuid.uuid4().hex}", software(), memory, precision, is_cached)
+        self._terms = _Terms(
+            f"pktjax-{uuid.uuid4().hex}", software(), own_digests(), memory, precision, is_cached
+        )
+        _runs_of_this_process.add(self._terms.run)
         with ExitStack() as closing:
             self._client = client = _client_of(cluster, closing)
             if not client.nthreads():
@@ -123,7 +124,7 @@ class ClusterWorkers(Workers):
         parcel = self._pack(value, label)
         key = f"data-{hashlib.sha256(parcel.content).hexdigest()}{self._terms.run[-32:]}"
         if key not in self._sent:
-            self._sent[key] = self._submit(_Parcel, parcel.content, key=key)
+            self._sent[key] = self._submit(Parcel, parcel.content, key=key)
         return self._sent[key]
 
     def _submit(self, *call: Any, key: str) -> distributed.Future:
@@ -131,14 +132,9 @@ class ClusterWorkers(Workers):
         with _sending, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             return self._client.submit(*call, key=key)
 
-    def _pack(self, value: Any, label: str) -> "_Parcel":
-        with _sending, ExitStack() as undoing:
-            registered = cloudpickle.list_registry_pickle_by_value()
-            for module in (x for x in self._own_modules if x.__name__ not in registered):
-                cloudpickle.register_pickle_by_value(module)
-                undoing.callback(cloudpickle.unregister_pickle_by_value, module)
-            with refusing(label, "the model cannot be sent to the cluster", Exception):
-                return _Parcel(cloudpickle.dumps(value))
+    def _pack(self, value: Any, label: str) -> Parcel:
+        with _sending, refusing(label, "the model cannot be sent to the cluster", Exception):
+            return Parcel.of(value, self._own_modules)
 
     def _on_epoch(self, event: tuple[float, Any]) -> None:
         if (label := self._labels.get(event[1]["key"])) is not None:
@@ -156,45 +152,13 @@ def _client_of(cluster: Any, closing: ExitStack) -> distributed.Client:
     return client
 
 
-def _own_modules() -> list[ModuleType]:
-    """Those not installed. They travel as code, so no worker needs a copy or runs a stale one."""
-    folders = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
-    return [
-        module
-        for name, module in sys.modules.copy().items()
-        if type(module) is ModuleType
-        and name == module.__name__
-        and name.partition(".")[0] != "pktjax"
-        and (file := vars(module).get("__file__") or "").endswith(".py")
-        and not (file.startswith(folders) or "site-packages" in file or "dist-packages" in file)
-    ]
-
-
-class _Parcel:
-    """A value that Dask moves as bytes, and that each worker unpacks once."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.content,)
-
-    def __sizeof__(self) -> int:
-        return len(self.content)
-
-    @cached_property
-    def value(self) -> Any:
-        cause = "cannot load the model. Install there all that it imports"
-        with refusing("A worker", cause, ImportError, AttributeError):
-            return cloudpickle.loads(self.content)
-
-
 @dataclasses.dataclass
 class _Terms:
     """What the client asks of every worker."""
 
     run: str
     software: dict[str, Any]
+    modules: dict[str, str]  # the digests of the user's own
     memory: float | None
     precision: Precision
     uses_compile_cache: bool
@@ -235,7 +199,7 @@ def _workers_here(memory: float | None, precision: Precision, worker: Any) -> Wo
     return workers.__enter__()
 
 
-def _call(terms: _Terms, own: _Parcel, *shared: _Parcel) -> tuple[_Parcel, list[Any], str]:
+def _call(terms: _Terms, own: Parcel, *shared: Parcel) -> tuple[Parcel, list[Any], str]:
     address, here = distributed.get_worker().address, software()
     here["platform"] = jax.default_backend()
     if unlike := [f"{k} {here[k]}, not {x}" for k, x in terms.software.items() if here[k] != x]:
@@ -247,8 +211,10 @@ def _call(terms: _Terms, own: _Parcel, *shared: _Parcel) -> tuple[_Parcel, list[
         use_compile_cache()
     workers, (function, item) = _Call(terms), own.value
     result = function(workers, *(parcel.value for parcel in shared), item)
+    if terms.run not in _runs_of_this_process:  # a worker in the client's own shares its modules
+        refuse_old_code(terms.modules)
     with refusing("A fitted model", "cannot be sent back from the cluster", Exception):
-        return _Parcel(cloudpickle.dumps(result)), workers.said, address
+        return Parcel.of(result, []), workers.said, address
 
 
 def _describe(workers: Workers, _: None) -> tuple[dict[str, Any], int, int]:

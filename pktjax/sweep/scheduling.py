@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from pktjax.errors import InputError
 from pktjax.features.planning import Prepared
-from pktjax.models.contract import Params
+from pktjax.models.contract import INPUTS, Params, name_of, needs_of
 from pktjax.sweep.groups import Program, compile_program, stack_members
 from pktjax.sweep.keys import keys_of
 from pktjax.sweep.shapes import SpareItems, in_usual_shapes
@@ -36,11 +37,17 @@ def sweep(
     """Yields outcomes in order of finishing. Each equals `train` on that trial alone.
 
     Args:
-        prepared: From `prepare`, with a plan for each trial's fold and seed.
+        prepared: From `trainer`, for a model that reads what these do.
         stopping: None runs every epoch of the plan.
         label: Names the sweep in progress. Sweeps that run side by side need different labels.
         last_weights: Gives the last epoch's weights as `params`, in place of the best epoch's.
     """
+    for model in {trial.model for trial in trials}:
+        if lacking := needs_of(model).intersection(INPUTS) - {
+            "skills",
+            *prepared.data.attempts.inputs,
+        }:
+            raise InputError(f"{name_of(model)} reads {min(lacking)}. Give `trainer` such a model.")
     if workers.device["platform"] == "cpu":
         prepared = in_usual_shapes(prepared)
     setups = [

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pktjax.errors import InputError
 from pktjax.features.planning import Prepared
 from pktjax.models.contract import Model, Params
 from pktjax.training import Member
@@ -55,12 +56,16 @@ class Outcome(NamedTuple):
 
 
 def member_of(trial: Trial, prepared: Prepared) -> Member:
+    """A seed that has no plan of its own takes its batches in the order of the fold's first."""
+    plans = {seed: plan for (fold, seed), plan in prepared.plans.items() if fold == trial.fold}
+    if not plans:
+        raise InputError(f"There is no fold {trial.fold}. They are numbered from 0.")
     return Member(
         learning_rate=np.float32(trial.learning_rate),
         dropout=np.float32(trial.dropout),
         fold=np.int32(trial.fold),
         seed=np.uint32(trial.seed),
-        plan=prepared.plans[trial.fold, trial.seed],
+        plan=plans.get(trial.seed) or next(iter(plans.values())),
         numbers={name: np.float32(x) for name, x in trial.numbers},
         average=np.float32(trial.average) if trial.average else None,
     )

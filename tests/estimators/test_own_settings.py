@@ -24,6 +24,7 @@ from skops.io import dumps
 
 import pktjax
 from pktjax.estimators.registry import variant_of
+from pktjax.sweep import Trial, Workers, sweep
 from tests.estimators.own_models import SAKT, FittedShare, Share
 from tests.estimators.test_own_models import BIAS, TABLE
 
@@ -88,11 +89,12 @@ def test_none_is_a_value_that_a_grid_a_name_and_a_saved_model_keep(tmp_path):
     [
         (Shaped(link=abs), Shaped()),
         (Shaped(link=partial(max, 1.0)), Shaped(link=partial(max, 2.0))),
+        (Shaped(link=lambda x: abs(x)), Shaped(link=lambda x: round(x))),
         (Shaped(inner=Share(3.0)), Shaped(inner=Share())),
         (pktjax.Tabular(LogisticRegression(), numbers), LogisticRegression()),
         (pktjax.Ensemble([Shaped(link=abs), "pfa"]), pktjax.Ensemble([Shaped(), "pfa"])),
     ],
-    ids=["a field", "a partial", "a nested field", "features", "a member"],
+    ids=["a field", "a partial", "a lambda", "a nested field", "features", "a member"],
 )
 def test_a_model_with_other_functions_is_not_loaded_in_place_of_the_saved(tmp_path, saved, other):
     reloaded(pktjax.fit(TABLE, saved), tmp_path, saved)
@@ -225,6 +227,39 @@ def test_arrays_are_saved_exactly_or_refused(tmp_path):
     np.testing.assert_array_equal(*arrays, strict=True)
     with pytest.raises(pktjax.InputError, match="array is no array of numbers"):
         pktjax.save_model(pktjax.fit(TABLE, Holding(kind="str")), tmp_path / "text")
+
+
+class Flagged(nn.Module):
+    """With names that the training and `per_sequence` also use."""
+
+    average: bool = False
+    optimizer: str = "none"
+    columns: int = 1
+
+    @nn.compact
+    def __call__(self, attempts, train=None):
+        return self.param("bias", nn.initializers.zeros, ()) + self.average * attempts.visible
+
+
+def test_a_packed_models_fields_are_its_own_whatever_they_are_called(tmp_path):
+    plain, flagged = (pktjax.fit(TABLE, Flagged(x), epochs=1) for x in (False, True))
+    assert not np.allclose(p_correct(plain), p_correct(flagged))
+    loaded = reloaded(flagged, tmp_path, Flagged())
+    np.testing.assert_array_equal(p_correct(loaded), p_correct(flagged))
+
+
+def test_a_sweep_of_ones_own_takes_any_seed_and_names_what_it_lacks():
+    prepared, dkt = pktjax.trainer(TABLE, "dkt+max_epochs=1").prepared, pktjax.models.DKT(2)
+
+    def losses(model, fold):
+        trials = [Trial(model, 0.1, 0.0, fold, seed) for seed in (0, 1)]
+        with Workers() as workers:
+            return {x.loss[0] for x in sweep(prepared, trials, None, workers)}
+
+    assert len(losses(dkt, 0)) == 2
+    for model, fold, message in ((dkt, 5, "no fold 5"), (pktjax.models.SimpleKT(), 0, "problems")):
+        with pytest.raises(pktjax.InputError, match=message):
+            losses(model, fold)
 
 
 def test_a_model_that_a_dictionary_named_gets_its_winner():

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -40,3 +41,9 @@ def test_real_attempts_come_first_and_ties_do_not_see_each_other():
 def test_bad_arrays_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         pack_attempts(SIZES, **ARRAYS | change)
+
+
+def test_large_times_keep_their_ties_beside_traced_answers():
+    moment, items = 1.7e9 + np.array([[0, 10, 20, 20.0]]), np.zeros((1, 4), int)
+    visible = jax.jit(lambda x: pack_attempts(SIZES, items, x, moment=moment).visible)
+    assert visible(items).tolist() == [0, 1, 2, 2]

@@ -86,6 +86,25 @@ def mine(tmp_path_factory):
     del sys.modules["clients_own"]
 
 
+CACHED = """
+import dataclasses, functools, jax, pktjax
+
+@functools.cache
+def share():
+    return {share}
+
+reversed_gradient = jax.custom_vjp(lambda x: x)
+reversed_gradient.defvjp(lambda x: (x, None), lambda _, d: (-d,))
+
+@dataclasses.dataclass(frozen=True)
+class Constant(pktjax.Estimator, pktjax.Fitted):
+    found: float = 0.0
+
+    def fit(self, data, fold, seed):
+        return Constant(share() * float(jax.grad(reversed_gradient)(1.0)))
+"""
+
+
 class Heard(Progress):
     def __init__(self):
         self.left, self.trained, self.epochs = 0, 0, set()
@@ -249,3 +268,17 @@ def test_a_lost_scheduler_ends_the_run_that_waits_for_a_worker():
 
         with pytest.raises(pktjax.InputError, match="scheduler has gone"):
             pktjax.fit(TABLE, "pfa", cluster=scheduler.scheduler_address, progress=Closing())
+
+
+def test_a_worker_that_imported_an_earlier_version_of_a_module_is_refused(cluster, monkeypatch):
+    file, client = cluster.folder / "cached_own.py", cluster.with_two_workers()
+    file.write_text(CACHED.format(share=0.25))
+    monkeypatch.syspath_prepend(cluster.folder)
+    module = importlib.import_module("cached_own")
+    assert pktjax.fit(TABLE, module.Constant(), cluster=client).predictors["a"].found == -0.25
+    client.run(exec, "import cached_own, pktjax.sweep.parcels as x; x.refuse_old_code({})")  # both
+    file.write_text(CACHED.format(share=0.125))
+    with pytest.raises(pktjax.InputError, match="another version of your module cached_own"):
+        pktjax.fit(TABLE, importlib.reload(module).Constant(), cluster=client)
+    client.run(exec, "import sys; del sys.modules['cached_own']")
+    del sys.modules["cached_own"]
