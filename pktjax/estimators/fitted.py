@@ -11,7 +11,7 @@ from pktjax.estimators.attempt import Attempt
 from pktjax.features.building import Features, FeatureSettings
 from pktjax.features.earlier import Earlier
 from pktjax.features.segments import strictly_earlier
-from pktjax.features.windows import in_turns, windows_of
+from pktjax.features.windows import call_apart, windows_of
 from pktjax.tables import MARKS
 
 State = tuple[dict[str, Any], dict[str, Any]]  # for JSON, and nested dictionaries of arrays
@@ -49,7 +49,7 @@ class Follower(Protocol):
 class Fitted:
     """A model that has been fitted. Only `predict` is required."""
 
-    reads_names = True  # of students; if not, several copies of a history can share one call
+    reads_names = True  # of students; False saves a second call under a cap on context
 
     def predict(self, data: Features) -> Mapping[str, Any]:
         """[N] `p_correct` for each row of `data.table`, from its student's strictly earlier rows.
@@ -108,11 +108,12 @@ def predict_apart(
     history: np.ndarray,
 ) -> pd.DataFrame:
     """Where a student has several histories, which must not read each other. In `data`'s order."""
-    table = data.table.reset_index(drop=True)
-    if not fitted.reads_names:
-        return predict(fitted, data._replace(table=table.assign(student=pd.array(history, "str"))))
-    parts = (predict(fitted, data._replace(table=x)) for x in in_turns(table, history))
-    return pd.concat(parts).sort_index()
+
+    def call(table: pd.DataFrame) -> pd.DataFrame:
+        return predict(fitted, data._replace(table=table)).drop(columns="student", errors="ignore")
+
+    calls = call_apart(call, data.table, history, fitted.reads_names)
+    return pd.concat(made for _, made in calls).sort_index()
 
 
 def _checked(fitted: Fitted, data: Features) -> pd.DataFrame:

@@ -61,15 +61,16 @@ def forecast(
         )
     notes = runs.Notes(progress)
     log = runs.open_log(read_alike(data, fitted.reading, reading or {}), notes)
+    everyone = runs.select(log, None, fitted.pooled, unanswered=True)
     # The students need not have begun the assignments to forecast.
-    begun = [x for x in runs.names_in(assignments) or () if log.attempts["assignment"].eq(x).any()]
+    asked = None if fitted.pooled else runs.names_in(assignments)
+    begun = [x for x in asked or () if everyone["assignment"].eq(x).any()]
+    is_read = begun or not asked
     table = runs.answered(
-        rows_for(fitted, log, None if fitted.pooled else begun, allow_unseen, notes)
+        rows_for(fitted, log, begun, allow_unseen, notes) if is_read else everyone[:0]
     )
     questions = _questions(fitted, table, problems, assignments)
-    everyone = runs.select(log, None, fitted.pooled, unanswered=True)
-    everyone = everyone.take(np.argsort(everyone["correct"].notna(), kind="stable"))
-    latest = with_blank_outcomes(fitted, everyone).groupby("student").tail(1)
+    latest = _a_row_of_each(fitted, everyone, table)
     if len(latest) * len(questions) > MOST_FORECASTS:
         raise InputError(
             f"{len(latest):,} students by {len(questions):,} problems is over the limit of "
@@ -77,12 +78,12 @@ def forecast(
         )
 
     parts, inputs = [], []
-    for name, asked in questions.groupby(runs.GROUP):
-        at_once = max(1, ROWS_AT_ONCE // len(asked))
+    for name, own in questions.groupby(runs.GROUP):
+        at_once = max(1, ROWS_AT_ONCE // len(own))
         for students in (latest[x : x + at_once] for x in range(0, len(latest), at_once)):
             past = table[(table[runs.GROUP] == name) & runs.rows_of(table, students["student"])]
             # The questions tie, so none is evidence, and each borrows outcomes that nothing reads.
-            rows = students.drop(columns=list(asked)).merge(asked, "cross")
+            rows = students.drop(columns=list(own)).merge(own, "cross")
             both = pd.concat(
                 [past, rows.assign(moment=everyone["moment"].max() + 1)], ignore_index=True
             )
@@ -94,6 +95,16 @@ def forecast(
     run = runs.record(log, (), notes, inputs=inputs, command="forecast", model=fitted.run)
     forecasts = pd.concat(parts).sort_values("student", kind="stable", ignore_index=True)
     return Predictions(marked_as(run, forecasts), run)
+
+
+def _a_row_of_each(
+    fitted: FittedModel, everyone: pd.DataFrame, table: pd.DataFrame
+) -> pd.DataFrame:
+    """Each student's last in `table`. One who has none there gets outcomes that can be encoded."""
+    others = everyone[~runs.rows_of(everyone, table["student"].unique())]
+    others = others.assign(correct=np.nan, **table[["row"]].iloc[0] if len(table) else {})
+    rows = pd.concat([x.groupby("student").tail(1) for x in (table, others)], ignore_index=True)
+    return with_blank_outcomes(fitted, rows).astype({"correct": np.int8})
 
 
 def _questions(

@@ -33,7 +33,8 @@ def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
     current, fields = contract.hyperparameters_of(model), contract.hyperparameter_fields(model)
     # A field of such a name stands in for the training's, which grids then cannot reach.
     free = {"average", "optimizer", "dropout"} - contract.needs_of(model)
-    if taken := current.keys() & {*TRAINING * contract.is_network(model), *RESULTS} - free:
+    reserved = {*RESULTS, *(TRAINING if contract.is_network(model) else ())}
+    if taken := current.keys() & reserved - free:
         hint = " It gets the grid's rate as an argument of `apply`." * (min(taken) == "dropout")
         raise InputError(
             f"{contract.name_of(model)} has a field {min(taken)!r}, a name that grids and results "
@@ -49,9 +50,9 @@ def with_checked(model: Any, values: Mapping[str, Any]) -> Any:
             check_choice(what, value, get_args(annotation))
         elif annotation is int and is_built_in(owner):
             check_whole(what, value, min(1, current[name]))
-        elif annotation in _KINDS and not isinstance(value, type(current[name])):
+        elif annotation in _KINDS and type(value) is not type(current[name]):
             kind, wanted = _KINDS[annotation]
-            if not isinstance(value, kind) or (annotation is float and value is True):
+            if not isinstance(value, kind) or (isinstance(value, bool) and annotation is not bool):
                 raise InputError(f"{what} must be {wanted}, not {value!r}.")
     return contract.replace_hyperparameters(model, values)
 

@@ -30,7 +30,8 @@ def rows_for(
 
     A pooled model also reads the assignments that it was fitted on, whichever are asked for.
     """
-    if fitted.pooled and (asked := runs.names_in(assignments)):
+    asked = runs.names_in(assignments)
+    if fitted.pooled and asked:
         assignments = [*asked, *fitted.problems.keys() & {*log.attempts["assignment"].unique()}]
     table = runs.select(log, assignments, fitted.pooled, unanswered=True)
     if fitted.pooled and table["assignment"].eq(runs.POOLED).all():  # the log names none
@@ -50,8 +51,10 @@ def rows_for(
             f"{', '.join(fitted.predictors)}. Choose among those with --assignment, or name "
             "them in the log's `assignment` column."
         )
+    if (wanted := in_assignments(table, asked)).empty:
+        raise InputError(f"{log.name}: those assignments have none of the model's chosen skills.")
     if not allow_unseen:
-        _refuse_strangers(fitted, log, table)
+        _refuse_strangers(fitted, log, wanted)
     return table
 
 

@@ -7,7 +7,7 @@ import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import joblib
@@ -24,7 +24,7 @@ from pktjax.features.building import Features
 from pktjax.features.history_features import Windows, history_features
 from pktjax.features.planning import Fold
 from pktjax.features.shares import Shares
-from pktjax.features.windows import in_turns
+from pktjax.features.windows import call_apart
 from pktjax.models.contract import Plain, needs_of
 
 _PREFIX = "classifier__"  # for the parameters whose plain names mean a network's or a result's
@@ -215,16 +215,20 @@ def _rows_of(
     if not estimator.features:
         features, shares = history_features(windows, shares)
         return features.to_numpy()[windows.scored], shares
-    table = windows.data.table.reset_index(drop=True)
-    parts = [*in_turns(table.loc[:, ~table.columns.str.startswith("\0")], windows.history)]
-    made = [_own_rows(estimator.features, part) for part in parts]
-    places = np.argsort(np.concatenate([part.index for part in parts]))[windows.scored]
-    if isinstance(made[0], pd.DataFrame):
-        kinds = dict.fromkeys(made[0].select_dtypes("category"), "category")
-        return pd.concat(made).astype(kinds).iloc[places], None
-    return (sparse.vstack(made, "csr") if sparse.issparse(made[0]) else np.vstack(made))[
-        places
-    ], None
+    table = windows.data.table
+    own = table.loc[:, ~table.columns.str.startswith("\0")]
+    calls = call_apart(partial(_own_rows, estimator.features), own, windows.history)
+    places = np.argsort(np.concatenate([rows for rows, _ in calls]))[windows.scored]
+    return _stacked([made for _, made in calls], places), None
+
+
+def _stacked(parts: list[Any], places: np.ndarray) -> Any:
+    if len({np.shape(x)[1] for x in parts}) > 1:
+        raise InputError("`features` must give the same columns whichever attempts it is given.")
+    if isinstance(parts[0], pd.DataFrame):
+        kinds = dict.fromkeys(parts[0].select_dtypes("category"), "category")
+        return pd.concat(parts).astype(kinds).iloc[places]
+    return (sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts))[places]
 
 
 def _own_rows(features: Callable[[pd.DataFrame], Any], table: pd.DataFrame) -> Any:

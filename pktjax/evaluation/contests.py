@@ -77,7 +77,9 @@ def run_contests(
     rows_of, trains = table.groupby(runs.GROUP).indices, np.zeros(len(table), bool)
     for name, split in splits.items():
         trains[rows_of[name]] = split.folds[0].train
-    vetted = partial(vet, log, built, trains, notes.say, rules.audit, rules.allow_leaks)
+    vetted = partial(
+        vet, log, built, trains, notes.say, audit=rules.audit, allow_leaks=rules.allow_leaks
+    )
     found = {name: vetted(name, own) for name, own in candidates.items()}
     seeds = [(protocol.seeds.weights + run) % 2**32 for run in range(grid.runs or 1)]
 

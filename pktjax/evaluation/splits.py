@@ -219,7 +219,8 @@ class GivenSplits:
         if set(splits) - {TEST} == {TRAIN} and splits.eq(TRAIN).sum() >= FOLDS:
             splits = _deal_folds(splits, np.asarray(students[splits == TRAIN]), seed)
         found = set(splits)
-        if needs_test and (TEST in found) == (len(found) == 1) and TEST in {*self.table["split"]}:
+        is_one_sided = TEST not in found or found == {TEST}
+        if needs_test and is_one_sided and self.table["split"].eq(TEST).any():
             raise _TooSmall(
                 f"{'all' if TEST in found else 'none'} of its students are test students"
             )

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from pktjax.errors import InputError, check_whole, refusing
 from pktjax.estimators import runs
@@ -43,7 +44,7 @@ class Trainer:
         """
         (_, usual_seed), *_ = self.prepared.plans
         plans, trial = [*self.prepared.plans.values()], self._trial(numbers, usual_seed)
-        if not isinstance(fold, jax.Array):
+        if not isinstance(fold, jax.Array | np.ndarray):
             check_whole("The fold", fold, 0, len(plans) - 1)
         with refusing("The seed", "is no whole number", TypeError, ValueError, OverflowError):
             seed = jnp.uint32(usual_seed if seed is None else seed).reshape(())

@@ -12,14 +12,14 @@ import pandas as pd
 
 from pktjax.code import CodePaths, PathSettings
 from pktjax.errors import InputError, check_choice, check_whole
-from pktjax.features.attempts import COLUMN, JOINT_SKILLS, named
+from pktjax.features.attempts import COLUMN, JOINT_SKILLS, KNOWN, Evidence, named
 from pktjax.features.evidence import COLUMNS, PASSES, evidence_of, verdicts_in
 from pktjax.features.knowledge import OpenedVectors, Vectors, match_vectors, open_vectors
 from pktjax.features.submissions import read_code
 from pktjax.reading import Log
 from pktjax.reading.merging import SKILL_SEPARATOR, as_problem, skills_in
 from pktjax.reading.numbers import FLAGS, parse_numbers, value_text
-from pktjax.reading.table import Table
+from pktjax.reading.table import Table, plain
 
 HOW_TO_GET_VECTORS = (
     "ECKT needs a knowledge vector for each submission. `pktjax vectors DATA --out FILE.npz` "
@@ -30,6 +30,17 @@ HOW_TO_GET_VECTORS = (
 # Added columns, under names that no column of a log can have.
 ITEM, CODE_ROW, PROBLEM = "\0item", "\0code row", "\0problem"
 _ROW_OF = "\0row of "  # and the name of one of `Features.arrays`
+_KNOWN_BEFORE = (
+    "row",
+    "moment",
+    "student",
+    "assignment",
+    "problem",
+    "skill",
+    "time",
+    "order",
+    "language",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +116,19 @@ class Features(NamedTuple):
     def take(self, places: Any) -> "Features":
         return self._replace(table=self.table.iloc[places])
 
+    def with_outcomes_of(self, source: np.ndarray) -> "Features":
+        """Each row keeps what is known before its answer, and takes the rest from row `source`."""
+        declared = named(KNOWN, self.needs)
+        known = {*map(plain, (*_KNOWN_BEFORE, *declared))}
+        own = {ITEM, PROBLEM, *(_ROW_OF + COLUMN + name for name in declared)}
+        outcomes = [x for x in self.table if x not in own and plain(x) not in known]
+        table = self.table.assign(**self.table[outcomes].take(source).set_axis(self.table.index))
+        arrays = dict(self.arrays)
+        if "evidence" in arrays:  # which holds the time too
+            arrays["evidence"] = _evidence(table, self.settings)
+            table[_ROW_OF + "evidence"] = np.arange(len(table))
+        return self._replace(table=table, arrays=arrays)
+
     def item_names(self) -> pd.Series:
         """A row for each item of each attempt, indexed by the attempt's place in `table`."""
         items = self.table[ITEM].reset_index(drop=True)
@@ -122,11 +146,6 @@ def identities(names: Iterable[str]) -> np.ndarray:
     """A uint64 for each name. Saved models store these, so they must never change."""
     encoded = (name.encode(errors="surrogatepass") for name in names)
     return np.frombuffer(b"".join(blake2b(x, digest_size=8).digest() for x in encoded), "<u8")
-
-
-def column_behind(label: str) -> str:
-    """The log's column that one of `Features.table` stands for, or else `label` itself."""
-    return "problem" if label in (ITEM, PROBLEM) else label.removeprefix(_ROW_OF + COLUMN)
 
 
 def has_code(table: pd.DataFrame) -> bool:
@@ -175,7 +194,7 @@ def build_features(
     if "evidence" in needs:
         columns = _evidence_columns(log, table, settings, notes)
         settings = dataclasses.replace(settings, evidence=columns)
-        arrays["evidence"] = evidence_of(dict(table.items()), [x for x in columns if x in table])
+        arrays["evidence"] = _evidence(table, settings)
     table = table.assign(**{_ROW_OF + x: rows.get(x, np.arange(len(table))) for x in arrays})
     return Features(table, settings, code, arrays, needs, tuple(notes), tuple(inputs))
 
@@ -198,6 +217,10 @@ def _numbers(log: Log, table: pd.DataFrame, name: str) -> np.ndarray:
         "a second column of 0 and 1 if it matters where they were.",
     )
     return numbers.astype(np.float32)
+
+
+def _evidence(table: pd.DataFrame, settings: FeatureSettings) -> Evidence:
+    return evidence_of(dict(table.items()), [x for x in settings.evidence or () if x in table])
 
 
 def _evidence_columns(

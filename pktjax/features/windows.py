@@ -1,8 +1,10 @@
 """Lays attempts out as histories, and says how much of its history each may read."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -31,10 +33,35 @@ def windows_of(
     return table.iloc[windows.source], spread(windows.lengths)[0], windows.weight > 0
 
 
-def in_turns(table: pd.DataFrame, history: np.ndarray) -> Iterator[pd.DataFrame]:
-    """Each student's first history, then each one's second, and so on. [N] `history` counts up."""
+def call_apart(
+    function: Callable[[pd.DataFrame], Any],
+    table: pd.DataFrame,
+    history: np.ndarray,
+    reads_names: bool = True,
+) -> list[tuple[pd.Index, Any]]:
+    """Calls `function` so that one student's histories cannot read each other.
+
+    As a rule, each is shown as a student of its own. A function whose result would change with the
+    names is instead given each student's first history, then each one's second, and so on.
+
+    Args:
+        history: [N] numbers that count up.
+
+    Returns:
+        For each call that counts, the places of its rows in `table`, and its result.
+    """
+    table = table.reset_index(drop=True)
     turn = history - history[first_of_run(pd.factorize(table["student"])[0])]
-    return (rows for _, rows in table.groupby(turn))
+    if turn.any():
+        made_up = "history " + pd.Series(history).astype("str")
+        if not reads_names:
+            return [(table.index, function(table.assign(student=made_up)))]
+        with suppress(Exception):  # it may know only the real names, and will raise again if not
+            names = made_up, made_up.mask(turn == 0, table["student"])
+            one, other = (function(table.assign(student=x)) for x in names)
+            if joblib.hash(one) == joblib.hash(other):
+                return [(table.index, one)]
+    return [(rows.index, function(rows)) for _, rows in table.groupby(turn)]
 
 
 def lay_out(table: pd.DataFrame, context: int | None) -> Histories:

@@ -14,8 +14,7 @@ from pktjax.estimators.grid import Grid
 from pktjax.estimators.hyperparameters import is_built_in
 from pktjax.estimators.interface import Estimator
 from pktjax.estimators.registry import built_in_name
-from pktjax.features.attempts import KNOWN, named
-from pktjax.features.building import Features, column_behind
+from pktjax.features.building import Features
 from pktjax.models.contract import hyperparameters_of
 from pktjax.probing.attempt_pool import donors, extras_of
 from pktjax.probing.calling import running_users_code
@@ -23,11 +22,9 @@ from pktjax.probing.estimators import Inputs, auditable, pool_for
 from pktjax.probing.rounds import run_rounds
 from pktjax.probing.verdict import Audit
 from pktjax.reading import Log
-from pktjax.reading.table import plain
 
 LEAKS, UNAUDITED = "leaks", "unaudited"  # marks among a result's flaws
 _LENGTHS = (20, np.inf, 9, 12)
-_KNOWN = {"row", "moment", "student", "assignment", "problem", "skill", "time", "order"}
 _GROSS = 0.02  # a move in probability that not even half precision explains
 _RARELY = 0.02  # the share of predictions that rounding may tip over a tree's threshold
 
@@ -37,10 +34,11 @@ def vet(
     data: Features,
     trains: np.ndarray,
     say: Callable[[str], None],
-    audit: bool,
-    allow_leaks: bool,
     name: str,
     candidates: Sequence[Estimator],
+    *,
+    audit: bool,
+    allow_leaks: bool,
 ) -> list[str]:
     """The marks that the model's results must carry. Only the rows where `trains` are read.
 
@@ -90,24 +88,24 @@ def trained_leak(fitted: Fitted, data: Features, made: pd.DataFrame) -> str | No
 
     The audit fits to a few hundred rows, where a regularised model may not yet use its leak.
     """
-    table, rng = data.table, np.random.default_rng(0)
-    last = made.sample(frac=1, random_state=rng).drop_duplicates("student")
+    data, rng = data.where(data.table["student"].isin(made["student"])), np.random.default_rng(0)
+    table, last = data.table, made.sample(frac=1, random_state=rng).drop_duplicates("student")
     cut = table["student"].map(table.loc[last.index].set_index("student")["moment"])
-    kept, is_last = table[table["moment"] <= cut], table["moment"] == cut
     if table["correct"].nunique() > 1:
-        known = {*_KNOWN, *map(plain, named(KNOWN, data.needs))}
-        outcomes = [x for x in table if plain(column_behind(str(x))) not in known]
-        others = table[outcomes].take(donors(table, table["correct"][is_last].to_numpy() == 0, rng))
-        changed = table[is_last].assign(**others.set_axis(table.index[is_last]))
-        kept = pd.concat([kept.drop(changed.index), changed]).loc[kept.index]
+        opposite = donors(table, table["correct"].to_numpy() == 0, rng)
+        data = data.with_outcomes_of(np.where(table["moment"] >= cut, opposite, range(len(table))))
 
     def again() -> pd.Series:
-        return predict_rows(fitted, data._replace(table=kept))["p_correct"][last.index]
+        try:
+            return predict_rows(fitted, data.where(table["moment"] <= cut))["p_correct"][last.index]
+        except InputError:  # as from features that need every problem to be there
+            return predict_rows(fitted, data, table.index.isin(made.index))["p_correct"][last.index]
 
-    moves = ((after := again()) - last["p_correct"]).abs()
-    if (moved := (moves > _GROSS).sum()) <= max(1, _RARELY * len(last)) or not after.equals(
-        again()
-    ):
+    after = again()
+    moves = (after - last["p_correct"]).abs()
+    if (moved := (moves > _GROSS).sum()) <= max(1, _RARELY * len(last)):
+        return None
+    if not after.equals(again()):
         return None  # of a random model, the audit has said all that can be
     return (
         f"leaks, once trained. For {moved:,} of {len(last):,} students, a prediction moved, by up "

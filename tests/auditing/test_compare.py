@@ -3,14 +3,18 @@
 import dataclasses
 from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import pktjax
+from pktjax.estimators.fitted import predict_rows
+from pktjax.features.building import build_features
+from pktjax.probing.vetting import trained_leak
 from tests.auditing.test_own_models import Reads, last_visible, row_before
-from tests.examples import course
+from tests.examples import course, graded_course
 from tests.test_cli import run as run
 
 TABLE = course(16)[["student", "problem", "correct"]].assign(
@@ -107,6 +111,39 @@ def test_a_leak_that_only_the_whole_log_teaches_is_found_after_training():
     with pytest.raises(pktjax.InputError, match=r"mine leaks, once trained.*allow-leaks"):
         flaws(with_own_mean)
     assert flaws(with_own_mean, allow_leaks=True) == ["leaks"]
+
+
+def dummies(table):
+    return pd.get_dummies(table["problem"])
+
+
+def test_features_that_need_every_problem_are_checked_and_capped_too():
+    table = course(40)[["student", "problem", "correct", "order"]]
+    is_last = table["order"] == table.groupby("student")["order"].transform("max")
+    table["problem"] = table["problem"].mask(is_last, "last")
+    model, capped = pktjax.Tabular(LogisticRegression(), dummies), pktjax.FeatureSettings(context=2)
+    whole, short = (pktjax.compare(table, model, features=x).metrics for x in (None, capped))
+    assert whole["auc"][0] == pytest.approx(short["auc"][0])
+
+
+@dataclasses.dataclass(frozen=True)
+class Timed(pktjax.Estimator, pktjax.Fitted):
+    field: str = "seconds"
+    needs = ("evidence",)
+
+    def fit(self, data, fold, seed):
+        return self
+
+    def predict(self, data):
+        evidence = data.inputs_of(np.arange(len(data.table)))["evidence"]
+        return {"p_correct": getattr(evidence, self.field) % 7 / 7}
+
+
+def test_the_check_after_training_lets_a_model_read_its_own_time_and_not_its_score():
+    log = pktjax.read_log(graded_course())
+    data = build_features(log, log.attempts, {"evidence"}, pktjax.FeatureSettings())
+    leaks = (trained_leak(x, data, predict_rows(x, data)) for x in (Timed(), Timed("score")))
+    assert [*map(bool, leaks)] == [False, True]
 
 
 def test_a_subclass_does_not_inherit_the_trust_in_pktjaxs_features():

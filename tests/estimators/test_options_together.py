@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import pktjax
+from tests.estimators.test_own_settings import MayReadHints
 from tests.examples import course
 from tests.test_cli import run as run
 
@@ -70,6 +71,22 @@ def test_a_model_of_a_part_of_a_log_takes_the_whole_log():
     of_a = pktjax.fit(TABLE, "best-lr", assignments="a")
     alone = pktjax.forecast(of_a, NEW.query("assignment == 'a'")).table
     pd.testing.assert_frame_equal(pktjax.forecast(of_a, NEW, assignments="a").table, alone)
+
+
+def test_the_rows_that_are_asked_for_decide_whether_a_pooled_model_refuses():
+    with pytest.raises(pktjax.InputError, match="never saw"):
+        pktjax.predict(pktjax.fit(TABLE, "irt", pool=True, assignments="a"), NEW, assignments="b")
+    with pytest.raises(pktjax.InputError, match="none of the model's chosen skills"):
+        pktjax.predict(pktjax.fit(TABLE, "irt", pool=True, skills="k2"), NEW, assignments="a")
+
+
+def test_a_forecast_needs_nothing_of_the_rows_that_its_model_does_not_read():
+    table = TABLE.assign(hints=np.where(TABLE["skill"] == "k2", 1, np.nan))
+    fitted = pktjax.fit(table, MayReadHints(hints=True), skills="k2")
+    assert pktjax.forecast(fitted, table).table["student"].nunique() == 40
+    only_a = NEW.query("assignment == 'a'")
+    made = pktjax.forecast(pktjax.fit(TABLE, "irt", assignments="b"), only_a, assignments="b").table
+    assert (len(made), made["seen"].max()) == (6 * 3, 0)
 
 
 def test_a_student_with_nothing_to_read_is_forecast_too():

@@ -166,6 +166,8 @@ def test_a_field_takes_what_its_annotation_allows_whatever_its_name_and_default(
     assert loaded.estimator == dataclasses.replace(model, **values)
     with pytest.raises(pktjax.InputError, match="'scale' must be a number"):
         loaded.estimator.replace(scale="wide")
+    with pytest.raises(pktjax.InputError, match="'features' must be a whole number"):
+        variant_of(f"{__name__}:Shaped+features")
 
 
 @dataclasses.dataclass(frozen=True)
