@@ -18,7 +18,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 # The only files that may import each extra's libraries.
 USERS = {
-    "cluster": "sweep/cluster.py",
+    "cluster": "sweep/cluster*.py",
     "knowledge": "knowledge/*.py",
     "testing": "auditing/strategies.py",
 }

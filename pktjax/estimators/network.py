@@ -4,11 +4,9 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from inspect import signature
 from numbers import Real
 from typing import Any, Self
 
-import flax.linen as nn
 import optax
 import pandas as pd
 
@@ -20,7 +18,14 @@ from pktjax.estimators.interface import Estimator, Job, Result, Task
 from pktjax.features.attempts import Sizes
 from pktjax.features.planning import Prepared, prepare
 from pktjax.features.vocabulary import Vocabulary
-from pktjax.models.contract import Model, hyperparameters_of, is_network, name_of, unwrapped
+from pktjax.models.contract import (
+    Model,
+    call_parameters,
+    hyperparameters_of,
+    is_network,
+    name_of,
+    unwrapped,
+)
 from pktjax.sweep import Outcome, Trial, Workers, sweep
 from pktjax.training import Stopping
 from pktjax.training.optimizer import AnyOptimizer, numbers_of, split_numbers
@@ -75,9 +80,7 @@ class Network(Estimator):
             raise InputError(
                 f"A {type(model).__name__} is no network: it needs `init` and `apply`."
             )
-        taken = (
-            [*signature(model.__call__).parameters.values()] if isinstance(model, nn.Module) else []
-        )
+        taken = call_parameters(model)
         if taken[1:] and taken[1].name == "train" and taken[1].default is taken[1].empty:
             raise InputError(f"{name_of(model)} needs `train`, so give it as per_sequence(module).")
         vars(self).update(network=model, given=())

@@ -1,6 +1,7 @@
 """What the trainer and the sweep ask of a model."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
@@ -84,6 +85,12 @@ def unwrapped(model: Any) -> Any:
 
 def name_of(model: object) -> str:
     return type(unwrapped(model)).__name__
+
+
+def call_parameters(model: object) -> list[inspect.Parameter]:
+    """Of a Flax module's `__call__`, if it is one and has one."""
+    is_module = isinstance(model, nn.Module) and callable(model)
+    return [*inspect.signature(model).parameters.values()] if is_module else []  # type: ignore[arg-type]
 
 
 def fields_of(value: Any) -> list[dataclasses.Field[Any]]:

@@ -1,7 +1,6 @@
 """A model as a function of one student's sequence. Batching and windowing are done for it."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from pktjax.errors import InputError, check_whole
 from pktjax.features.attempts import JOINT_SKILLS, NONE, Array, Attempts
 from pktjax.models.contract import (
     Params,
+    call_parameters,
     flaws_of,
     name_of,
     needs_of,
@@ -165,7 +165,7 @@ class PerSequence:
         if not isinstance(self.sequence_module, nn.Module):
             kind = type(self.sequence_module).__name__
             raise InputError(f"`per_sequence` takes a Flax Linen module, not a {kind}.")
-        taken = [*inspect.signature(self.sequence_module.__call__).parameters.values()]
+        taken = call_parameters(self.sequence_module)
         if (
             len(taken) < 2
             or taken[1].name == "deterministic"

@@ -25,8 +25,8 @@ from pktjax.errors import InputError, refusing
 from pktjax.models.kernels.products import Precision
 from pktjax.models.kernels.rows import on_cpu
 from pktjax.progress import Progress
+from pktjax.sweep.cluster_code import Parcel, own_digests, own_modules, refuse_old_code
 from pktjax.sweep.keys import software
-from pktjax.sweep.parcels import Parcel, own_digests, own_modules, refuse_old_code
 from pktjax.sweep.workers import Workers, hardware
 
 _SECONDS_BETWEEN_LOOKS = 0.02

@@ -246,6 +246,9 @@ def test_the_modules_fields_are_hyperparameters_and_clash_with_nothing():
         num_items: int = 5
         dropout_rate: float = 0.1
 
+        def __call__(self, sequence, train):
+            return jnp.zeros(len(sequence.mask))
+
     model = replace_hyperparameters(per_sequence(Band), {"window": 4, "sequence_window": 50})
     assert model == per_sequence(Band(window=4), window=50)
     assert hyperparameters_of(model) == {

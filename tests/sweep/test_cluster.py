@@ -276,7 +276,9 @@ def test_a_worker_that_imported_an_earlier_version_of_a_module_is_refused(cluste
     monkeypatch.syspath_prepend(cluster.folder)
     module = importlib.import_module("cached_own")
     assert pktjax.fit(TABLE, module.Constant(), cluster=client).predictors["a"].found == -0.25
-    client.run(exec, "import cached_own, pktjax.sweep.parcels as x; x.refuse_old_code({})")  # both
+    client.run(
+        exec, "import cached_own, pktjax.sweep.cluster_code as x; x.refuse_old_code({})"
+    )  # both
     file.write_text(CACHED.format(share=0.125))
     with pytest.raises(pktjax.InputError, match="another version of your module cached_own"):
         pktjax.fit(TABLE, importlib.reload(module).Constant(), cluster=client)
