@@ -34,3 +34,10 @@ def test_a_nan_score_gives_nan_only_if_it_is_counted():
     score, correct = np.float32([0.1, 0.9, np.nan]), np.array([False, True, False])
     assert np.isnan(fast_auc(score, correct))
     assert fast_auc(score, correct, np.array([True, True, False])) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "bool"])
+def test_scores_of_any_type_keep_their_order(dtype):
+    score, correct = np.array([-3, 0, 1, 1 + 1e-12, 0, 2]).astype(dtype), np.arange(6) % 2 == 1
+    with jax.enable_x64(True):
+        assert auc(score, correct) == pytest.approx(roc_auc_score(correct, score))
