@@ -98,6 +98,8 @@ def test_the_advice_names_the_weights_where_they_take_the_most():
 def test_small_logs_share_one_program_and_keep_their_own_weights(monkeypatch):
     traced, run_epoch, model = [], groups.run_epoch, DKT(hidden=5)
     monkeypatch.setattr(groups, "run_epoch", lambda *x: traced.append(1) or run_epoch(*x))
+    # After many other tests, it would let go of the first log's program.
+    monkeypatch.setattr(groups, "make_room_for_a_program", lambda: None)
     for table in (answers(12, 7, 5), answers(9, 6, 3)):
         prepared = prepared_for(table, ())
         with Workers() as workers:
