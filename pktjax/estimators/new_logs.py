@@ -107,13 +107,7 @@ def _refuse_strangers(fitted: FittedModel, log: Log, table: pd.DataFrame) -> Non
 
 def trained_on(fitted: FittedModel, assignment: str, log: Log, table: pd.DataFrame) -> np.ndarray:
     if assignment in fitted.digests:
-        digests, read = fitted.digests[assignment], log.attempts
-        trained = was_trained_on(digests, table)
-        # A pooled model's histories run through the assignments that were not asked for.
-        read = read[read["assignment"].isin(fitted.problems)] if fitted.pooled else table
-        if len(read) > len(table):
-            trained |= table["row"].isin(read["row"][was_trained_on(digests, read)]).to_numpy()
-        return trained
+        return was_trained_on(fitted.digests[assignment], table)
     ours, theirs = ({x["sha256"] for x in inputs} for inputs in (log.inputs, fitted.run["inputs"]))
     return np.full(len(table), bool(ours) and ours <= theirs)  # format 1 has only the files'
 

@@ -52,15 +52,16 @@ def call_apart(
     """
     table = table.reset_index(drop=True)
     turn = history - history[first_of_run(pd.factorize(table["student"])[0])]
-    if turn.any():
-        made_up = "history " + pd.Series(history).astype("str")
-        if not reads_names:
-            return [(table.index, function(table.assign(student=made_up)))]
-        with suppress(Exception):  # it may know only the real names, and will raise again if not
-            names = made_up, made_up.mask(turn == 0, table["student"])
-            one, other = (function(table.assign(student=x)) for x in names)
-            if joblib.hash(one) == joblib.hash(other):
-                return [(table.index, one)]
+    if not turn.any():
+        return [(table.index, function(table))]
+    made_up = "history " + pd.Series(history).astype("str")
+    if not reads_names:
+        return [(table.index, function(table.assign(student=made_up)))]
+    with suppress(Exception):  # it may know only the real names, and will raise again if not
+        names = made_up, made_up.mask(turn == 0, table["student"])
+        one, other = (function(table.assign(student=x)) for x in names)
+        if joblib.hash(one) == joblib.hash(other):
+            return [(table.index, one)]
     return [(rows.index, function(rows)) for _, rows in table.groupby(turn)]
 
 

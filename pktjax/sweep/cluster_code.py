@@ -58,7 +58,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def own_modules() -> list[ModuleType]:
-    """Those not installed. They travel as code, so no worker needs a copy or runs a stale one."""
+    """Those not installed. They travel as code, so as a rule no worker needs a copy."""
     folders = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
     return [
         module
